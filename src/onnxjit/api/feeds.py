@@ -1,0 +1,62 @@
+"""Checks what a caller feeds a model, and makes it the arrays that programs take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxjit.core.dtypes import STRING, Array
+from onnxjit.core.errors import InvalidArgument, error
+from onnxjit.core.ports import Port
+
+
+def prepare_feeds(
+    feeds: Mapping[str, Any], required: Sequence[Port], optional: Sequence[Port]
+) -> dict[str, Array]:
+    """The result is in the order of the ports."""
+    if missing := [port.name for port in required if port.name not in feeds]:
+        raise ValueError(
+            f"Required inputs ({missing}) are missing from input feed ({list(feeds)})."
+        )
+    ports = {port.name: port for port in (*required, *optional)}
+    for name in feeds:
+        if name not in ports:
+            raise error(
+                InvalidArgument, f"Invalid input name: {name}. The model takes {list(ports)}"
+            )
+    return {
+        name: prepare_tensor(feeds[name], port) for name, port in ports.items() if name in feeds
+    }
+
+
+def prepare_tensor(value: Any, port: Port) -> Array:
+    assert port.dtype is not None
+    subject, dtype = f"input {port.name!r}", port.dtype.numpy
+    if isinstance(value, list):
+        try:
+            value = np.array(value, dtype)
+        except (ValueError, TypeError, OverflowError) as failure:
+            raise error(InvalidArgument, f"{subject} is not a {port.type}: {failure}") from None
+    if not isinstance(value, np.ndarray):
+        raise RuntimeError(f"{subject} must be an array or a list, not {type(value).__name__}")
+    if port.dtype is STRING and value.dtype.kind in "OUST":
+        texts = (x.decode() if isinstance(x, bytes) else str(x) for x in value.flat)
+        value = np.fromiter(texts, object, value.size).reshape(value.shape)
+    elif value.dtype.name != dtype.name:
+        raise error(
+            InvalidArgument,
+            f"{subject} has type {value.dtype.name}, but the model expects {port.dtype}",
+        )
+    if (declared := port.shape) is not None and (
+        len(declared) != value.ndim
+        or any(isinstance(n, int) and n != m for n, m in zip(declared, value.shape))
+    ):
+        expected = ", ".join("?" if n is None else str(n) for n in declared)
+        raise error(
+            InvalidArgument,
+            f"{subject} has shape {list(value.shape)}, but the model expects [{expected}]",
+        )
+    array: Array = np.asarray(value, dtype, order="C")
+    return array if array.dtype is dtype else array.view(dtype)

@@ -1,0 +1,126 @@
+"""The kernel for each op that is not elementwise, and how it takes its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import onnxjit.graph as g
+from onnxjit import dsl
+from onnxjit.compiler import lowering
+from onnxjit.core.layout import broadcast_index
+from onnxjit.core.sizes import Index
+from onnxjit.kernels import attention, depthwise, product, reduction, rows, scatter, sort
+from onnxjit.kernels.access import Lanes, Memory, Sink, Source
+from onnxjit.kernels.work import Work
+
+
+class Reading(Enum):
+    ONCE = auto()
+    """A `Source` whose elements are each loaded about once, so arithmetic may be fused into it."""
+    OFTEN = auto()
+    """A `Source` into which only movement is fused."""
+    MEMORY = auto()
+    """A `Memory`."""
+    IN_PLACE = auto()
+    """It is copied to the result first, and the kernel gets that as a `Memory`, and no sink."""
+
+
+ONCE, OFTEN, MEMORY, IN_PLACE = Reading
+
+
+@dataclass(frozen=True)
+class Entry:
+    write: Callable[..., None]
+    """Takes the work, the op, the sink and the operands."""
+    readings: tuple[Reading, ...]
+    """The last goes for any further operands."""
+
+    def reading(self, position: int) -> Reading:
+        return self.readings[min(position, len(self.readings) - 1)]
+
+
+CATALOG: dict[type[g.Op], Entry] = {}
+
+
+def kernel(op: type[g.Op], *readings: Reading) -> Callable[[Callable[..., None]], Any]:
+    return lambda write: CATALOG.setdefault(op, Entry(write, readings))
+
+
+@kernel(g.Reduce, ONCE)
+def reduce(work: Work, op: g.Reduce, sink: Sink, x: Source) -> None:
+    reduction.reduce(work, sink, x, op.combiner, op.axes)
+
+
+@kernel(g.WindowReduce, OFTEN)
+def pool(work: Work, op: g.WindowReduce, sink: Sink, x: Source) -> None:
+    reduction.reduce_windows(work, sink, x, op.combiner, op.windows)
+
+
+@kernel(g.Accumulate, ONCE)
+def accumulate(work: Work, op: g.Accumulate, sink: Sink, x: Source) -> None:
+    reduction.accumulate(work, sink, x, op.combiner, op.axis)
+
+
+@kernel(g.SortOrder, ONCE)
+def sort_order(work: Work, op: g.SortOrder, sink: Sink, x: Source) -> None:
+    sort.sort_order(work, sink, x, op.descending)
+
+
+@kernel(g.Scatter, IN_PLACE, ONCE, OFTEN)
+def scatter_into(
+    work: Work, op: g.Scatter, table: Memory, updates: Source, *indices: Source
+) -> None:
+    scatter.scatter(work, table, updates, indices, op.follows, op.combiner)
+
+
+@kernel(g.Softmax, ONCE)
+def softmax(work: Work, op: g.Softmax, sink: Sink, x: Source) -> None:
+    rows.softmax(work, sink, x)
+
+
+@kernel(g.Normalize, ONCE)
+def normalize(work: Work, op: g.Normalize, sink: Sink, x: Source) -> None:
+    rows.normalize(work, sink, x, op.epsilon, op.centre)
+
+
+@kernel(g.Attention, ONCE, ONCE, ONCE, OFTEN)
+def attend(
+    work: Work,
+    op: g.Attention,
+    sink: Sink,
+    queries: Source,
+    keys: Source,
+    values: Source,
+    *others: Source,
+) -> None:
+    def adjust(index: Index, scores: dsl.Value, lanes: Lanes) -> dsl.Value:
+        loaded = [x.load(broadcast_index(index, x.shape), lanes) for x in others]
+        return op.adjusted(
+            scores, loaded, lambda function, *operands: dsl.SCALARS[function](*operands)
+        )
+
+    attention.attend(work, sink, queries, keys, values, adjust, op.zero_masked)
+
+
+@kernel(lowering.PackedProduct, MEMORY)
+def multiply(
+    work: Work, op: lowering.PackedProduct, sink: Sink, left: Memory, panels: Memory
+) -> None:
+    product.multiply(work, sink, left, panels, op.tiling, op.batch_axes)
+
+
+@kernel(lowering.PackedConvolution, MEMORY)
+def convolve(
+    work: Work, op: lowering.PackedConvolution, sink: Sink, image: Memory, panels: Memory
+) -> None:
+    product.convolve(work, sink, image, panels, op.tiling, op.windows)
+
+
+@kernel(lowering.DepthwiseConvolution, MEMORY)
+def convolve_depthwise(
+    work: Work, op: lowering.DepthwiseConvolution, sink: Sink, image: Memory, filters: Memory
+) -> None:
+    depthwise.convolve_depthwise(work, sink, image, filters, op.windows)

@@ -1,0 +1,124 @@
+"""Constant tensors as arrays in memory, computed once for all the variants of a model.
+
+A weight is kept in one form only. Once it has been packed, the packed array takes the original's
+place, and a later variant that wants another form undoes the packing first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+import onnxjit.graph as g
+from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType
+from onnxjit.core.sizes import round_up
+from onnxjit.graph import Tensor
+from onnxjit.native.heap import ALIGNMENT
+from onnxjit.native.runtime import aligned_empty
+
+_HARMLESS_BYTES = 1 << 16
+_CHUNK = 1 << 16
+
+
+def byte_count(tensor: Tensor) -> int:
+    return g.static([tensor.size])[0] * tensor.dtype.itemsize
+
+
+def worth_folding(tensors: Iterable[Tensor]) -> set[Tensor]:
+    """The constants that are computed while compiling: copies, and whatever does not grow."""
+    folded: set[Tensor] = set()
+    for tensor in tensors:
+        if tensor.is_constant and (
+            tensor.op == g.Map("copy")
+            or isinstance(tensor.op, g.Stored | g.Literal)
+            or (
+                not isinstance(tensor.op, g.Broadcast)
+                and folded.issuperset(tensor.inputs)
+                and byte_count(tensor) <= max(sum(map(byte_count, tensor.inputs)), _HARMLESS_BYTES)
+            )
+        ):
+            folded.add(tensor)
+    return folded
+
+
+class Constants:
+    def __init__(self) -> None:
+        self._recipes: dict[Hashable, int] = {}
+        self._arrays: dict[int, Array] = {}
+        self._narrowest: dict[g.Weight, DType] = {}
+
+    def narrowest(self, tensor: Tensor) -> DType:
+        """The smallest type that holds every element of a tensor exactly."""
+        while isinstance(tensor.op, g.View):
+            [tensor] = tensor.inputs
+        if not isinstance(tensor.op, g.Stored) or tensor.dtype is not FLOAT32:
+            return tensor.dtype
+        weight = tensor.op.weight
+        if weight not in self._narrowest:
+            flat = weight.read().reshape(-1)
+            exact = (dtype for dtype in (BFLOAT16, FLOAT16) if _is_exact(flat, dtype))
+            self._narrowest[weight] = next(exact, FLOAT32)
+        return self._narrowest[weight]
+
+    def prepare(self, tensors: Sequence[Tensor]) -> list[Array]:
+        """An aligned, contiguous array for each. New ones share one block, for huge pages' sake."""
+        recipes: dict[Tensor, int] = {}
+        for tensor in g.ancestry(tensors):
+            recipe = tensor.op, *(recipes[x] for x in tensor.inputs)
+            recipes[tensor] = self._recipes.setdefault(recipe, len(self._recipes))
+        new = {recipes[tensor]: tensor for tensor in tensors if recipes[tensor] not in self._arrays}
+        sizes = g.static(round_up(byte_count(tensor), ALIGNMENT) for tensor in new.values())
+        free = aligned_empty(sum(sizes), np.uint8)
+        # Plain weights go first: they are the quickest to read back.
+        for (recipe, tensor), size in sorted(
+            zip(new.items(), sizes), key=lambda item: bool(item[0][1].inputs)
+        ):
+            value = g.constant_value(tensor)
+            if tensor.dtype.kind != "handle":
+                array, free = (
+                    free[: value.nbytes].view(value.dtype).reshape(value.shape),
+                    free[size:],
+                )
+                array[...], value = value, array
+                self._stand_in(tensor, array)
+            self._arrays[recipe] = value
+        return [self._arrays[recipes[tensor]] for tensor in tensors]
+
+    def _stand_in(self, tensor: Tensor, array: Array) -> None:
+        """If the array can give back the weight that it came from, let it."""
+        steps: list[Callable[[Array], Array]] = []
+        while not isinstance(tensor.op, g.Stored):
+            match tensor:
+                case Tensor(g.Rearrangement() as op, (x,)):
+                    steps.append(op.undone(x.shape).evaluate)
+                case Tensor(g.Pad(before, after), (x, _)) if min(g.static(before + after)) >= 0:
+                    steps.append(g.Slice(before, (1,) * x.rank, x.shape).evaluate)
+                case Tensor(g.Cast(dtype), (x,)) if dtype is self.narrowest(x):
+                    steps.append(g.Cast(x.dtype).evaluate)
+                case Tensor(g.Map("copy"), (x,)):
+                    pass
+                case _:
+                    return
+            tensor = x
+        tensor.op.weight.keep(partial(_undo, array, steps), cost=len(steps))
+
+
+def _undo(array: Array, steps: Sequence[Callable[[Array], Array]]) -> Array:
+    for step in steps:
+        array = step(array)
+    return array
+
+
+def _is_exact(flat: Array, dtype: DType) -> bool:
+    """It goes by chunks, so that it gives up at once on an ordinary weight."""
+    for start in range(0, flat.size, _CHUNK):
+        chunk = flat[start : start + _CHUNK]
+        if (chunk.view(np.uint32) & (1 << 23 - dtype.encoding.mantissa_bits) - 1).any():  # type: ignore[union-attr]
+            return False
+        if dtype is FLOAT16:
+            with np.errstate(all="ignore"):
+                if (chunk.astype(np.float16) != chunk).any():
+                    return False
+    return True

@@ -1,0 +1,153 @@
+"""The two readings of the primitives' index rules: as code, and as the addresses that code needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import onnxjit.graph as g
+from onnxjit import dsl
+from onnxjit.compiler.fusion import Group
+from onnxjit.core.dtypes import DType
+from onnxjit.core.layout import flatten
+from onnxjit.core.sizes import Claim, Index, Size, as_condition
+from onnxjit.dsl import Pointer, Value
+from onnxjit.graph import Tensor
+from onnxjit.kernels.access import Lanes
+from onnxjit.kernels.work import Work
+
+
+def immediate(tensor: Tensor) -> float | None:
+    """The number that code holds in place of a constant tensor.
+
+    Other scalars are arguments, so that layers that differ only in their scales share a kernel.
+    """
+    if not tensor.is_constant or tensor.known is None or tensor.dtype.kind == "handle":
+        return None
+    if (
+        not tensor.known.size
+        or tensor.known.tobytes() != tensor.known.flat[:1].tobytes() * tensor.known.size
+    ):
+        return None
+    number: float = tensor.known.flat[:1].item()
+    if tensor.dtype.is_float:
+        return number if tensor.dtype.bits >= 32 and number in (0, 0.5, 1, -1, 2, 6) else None
+    return number if tensor.dtype.bits != 8 or number == 0 else None
+
+
+@dataclass(frozen=True)
+class Code(g.Elements[Value]):
+    group: Group
+    work: Work
+    pointers: Mapping[Tensor, Pointer]
+    lanes: Lanes
+    anchor_value: Value | None = None
+    _seen: dict[tuple[Tensor, Index], Value] = field(default_factory=dict)
+
+    def read(self, tensor: Tensor, index: Index) -> Value:
+        if (key := (tensor, index)) not in self._seen:
+            self._seen[key] = self._read(tensor, index)
+        return self._seen[key]
+
+    def _read(self, tensor: Tensor, index: Index) -> Value:
+        if tensor is self.group.anchor:
+            assert self.anchor_value is not None
+            return self.anchor_value
+        if tensor in self.group.members:
+            assert isinstance(tensor.op, g.IndexedOp)
+            return tensor.op.element(tensor, index, self)
+        if (number := immediate(tensor)) is not None:
+            return dsl.constant(number, tensor.dtype)
+        if tensor.size == 1:
+            return self.pointers[tensor].load_invariant()
+        return self.lanes.load(self.pointers[tensor], flatten(index, tensor.shape))
+
+    def apply(self, function: str, dtype: DType, *operands: Value) -> Value:
+        if function in ("cast", "bitcast"):
+            return (dsl.cast if function == "cast" else dsl.bitcast)(*operands, dtype)  # type: ignore[call-arg]
+        return dsl.SCALARS[function](*operands)
+
+    def number(self, size: Size, dtype: DType) -> Value:
+        return dsl.cast(self.lanes.value_of(size), dtype)
+
+    def choose(
+        self,
+        claims: Sequence[Claim],
+        then: Callable[[g.Elements[Value]], Value],
+        otherwise: Callable[[g.Elements[Value]], Value],
+        dtype: DType,
+    ) -> Value:
+        """A branch where the lanes agree, and masks where they may not."""
+        test = dsl.truth_of(True)
+        for truth in map(self.lanes.truth_of, claims):
+            test = (
+                test
+                if truth.number
+                else truth
+                if test.number or truth.number is not None
+                else test & truth
+            )
+        if test.number is not None:
+            return (then if test.number else otherwise)(self)
+        if test.lanes > 1:
+            return dsl.select(
+                test,
+                then(self._within(self.lanes.where(test))),
+                otherwise(self._within(self.lanes.where(~test))),
+            )
+        result = dsl.Variable(dsl.constant(0, dtype, self.lanes.width))
+        for taken, side in (test, then), (~test, otherwise):
+            with dsl.when(taken):
+                result.value = side(self._within(self.lanes))
+        return result.value
+
+    def lookup(self, tensor: Tensor, index: Sequence[Size | Value], asker: Tensor) -> Value:
+        positions = (
+            self.work.position(item, length, self.lanes, asker) if isinstance(item, Value) else item
+            for item, length in zip(index, tensor.shape)
+        )
+        return self.read(tensor, tuple(positions))
+
+    def _within(self, lanes: Lanes) -> Code:
+        return replace(self, lanes=lanes, _seen=dict(self._seen))
+
+
+@dataclass
+class Survey(g.Elements[None]):
+    group: Group
+    sizes: list[Size] = field(default_factory=list)
+    operations: list[str] = field(default_factory=list)
+    _seen: set[tuple[Tensor, Index]] = field(default_factory=set)
+
+    def read(self, tensor: Tensor, index: Index) -> None:
+        if tensor is self.group.anchor or (tensor, index) in self._seen:
+            return
+        self._seen.add((tensor, index))
+        if tensor in self.group.members:
+            assert isinstance(tensor.op, g.IndexedOp)
+            tensor.op.element(tensor, index, self)
+        elif immediate(tensor) is None:
+            self.sizes.append(flatten(index, tensor.shape))
+
+    def apply(self, function: str, dtype: DType, *operands: None) -> None:
+        self.operations.append(function)
+
+    def number(self, size: Size, dtype: DType) -> None:
+        self.sizes.append(size)
+
+    def choose(
+        self,
+        claims: Sequence[Claim],
+        then: Callable[[g.Elements[None]], None],
+        otherwise: Callable[[g.Elements[None]], None],
+        dtype: DType,
+    ) -> None:
+        self.sizes += [c.margin for c in map(as_condition, claims) if c.known is None]
+        then(self)
+        otherwise(self)
+
+    def lookup(self, tensor: Tensor, index: Sequence[Size | None], asker: Tensor) -> None:
+        self.read(
+            tensor,
+            tuple(dsl.new_counter(n) if i is None else i for i, n in zip(index, tensor.shape)),
+        )

@@ -1,0 +1,306 @@
+"""Turns a lowered function into the driver's instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import reduce
+
+import onnxjit.graph as g
+from onnxjit.compiler.codegen import Form, Kernel, kind_of, write_kernel
+from onnxjit.compiler.fusion import Group, fuse
+from onnxjit.compiler.memory import plan_stage
+from onnxjit.core.layout import flatten
+from onnxjit.core.sizes import Expression, Shape, Size, minimum, product, round_up, symbols_of
+from onnxjit.dsl import Routine, Target
+from onnxjit.graph import Function, Tensor
+from onnxjit.kernels.work import THREADS
+from onnxjit.native import pool
+from onnxjit.native.assembler import Assembler
+from onnxjit.native.driver import Code, Frame
+from onnxjit.native.heap import ALIGNMENT
+from onnxjit.native.image import GuardSite, HostCall, Image, LaunchSite, Slot
+
+_ANY_SIZE, _TWICE = 16, 1  # how much larger than asked for a reused block may be, in doublings
+_STAGGER = 5 * ALIGNMENT  # between slots, so that tensors of round sizes do not share cache sets
+
+Step = Group | Tensor
+
+
+def emit(function: Function, target: Target) -> tuple[Image, list[Routine], dict[Tensor, int]]:
+    """The image, less its object code and constants; its kernels; and the constants' registers."""
+    emitter = _Emitter(target)
+    asm, image = emitter.asm, emitter.image
+    asm.symbols |= {
+        THREADS.atom: Frame.crew + pool.Crew.threads,
+        g.RUN_NUMBER.atom: Frame.run_number,
+    }
+    for parameter in function.parameters:
+        lengths = [
+            asm.symbol(size.atom)
+            for size in parameter.op.infer().shape
+            if isinstance(size, Expression)
+        ]
+        assert len(lengths) == parameter.rank, "every length of an input is a symbol of its own"
+        image.inputs.append(Slot(parameter.dtype, asm.register(), tuple(lengths)))
+    blocks = [asm.block() for _ in function.results]
+    emitter.function(function, [slot.address for slot in image.inputs], blocks)
+    image.outputs = [emitter.slot(x, block) for x, block in zip(function.results, blocks)]
+    asm.finish()
+    image.code, image.registers, image.blocks = asm.code, asm.registers, asm.blocks
+    image.symbols = {str(name): register for name, register in asm.symbols.items()}
+    return image, [kernel.routine for kernel in emitter.kernels.values()], emitter.constants
+
+
+def _defined(step: Step) -> Iterable[str]:
+    match step:
+        case Tensor(g.ReadSizes(symbols) | g.Compound(defines=symbols)):
+            return symbols
+    return ()
+
+
+def _stages(steps: Sequence[Step]) -> list[tuple[list[Tensor], list[Step]]]:
+    """Guards and steps. Every guard is checked as soon as its symbols have values, because the
+    steps before it in the trace may already rely on what it says."""
+    stages: list[tuple[list[Tensor], list[Step]]] = [([], [])]
+    first_known: dict[str, int] = {}
+    for step in steps:
+        if isinstance(step, Tensor) and isinstance(step.op, g.Guard):
+            numbers = (first_known.get(atom, 0) for atom in symbols_of(step.op.condition.margin))
+            stages[max(numbers, default=0)][0].append(step)
+            continue
+        stages[-1][1].append(step)
+        if symbols := _defined(step):
+            first_known |= dict.fromkeys(symbols, len(stages))
+            stages.append(([], []))
+    return stages
+
+
+def _bytes(kind: g.Type) -> Size:
+    return product(kind.shape) * kind.dtype.itemsize
+
+
+class _Emitter:
+    def __init__(self, target: Target) -> None:
+        self.target, self.asm, self.image = target, Assembler(), Image()
+        self.kernels: dict[Hashable, Kernel] = {}
+        self.constants: dict[Tensor, int] = {}
+        self._looping = False
+        self._addresses: dict[Tensor, int] = {}
+        self._compound_blocks: dict[Tensor, list[int]] = {}
+
+    def function(self, function: Function, arguments: Sequence[int], blocks: Sequence[int]) -> None:
+        """`arguments` hold the parameters' addresses, and `blocks` receive the results."""
+        asm, stages = self.asm, _stages(fuse(function))
+        results = dict(zip(function.results, blocks))
+        self._addresses |= dict(zip(function.parameters, arguments)) | results
+        steps = [step for _, stage in stages for step in stage]
+        forms = {step: Form(step) for step in steps if isinstance(step, Group)}
+        last_use = {
+            x: number
+            for number, step in enumerate(steps)
+            for x in (
+                [step.target, *forms[step].loaded] if isinstance(step, Group) else step.inputs
+            )
+        }
+        number, arenas = 0, dict[int, list[int]]()
+        for guards, stage in stages:
+            for guard in guards:
+                self._guard(guard)
+            lives: dict[Tensor, tuple[int, int]] = {}
+            for first, step in enumerate(stage, number):
+                if isinstance(step, Group):
+                    lives.setdefault(step.target, (first, last_use[step.target]))
+            for tensor in [x for x in lives if x in results]:
+                asm.emit(Code.RESERVE, results[tensor], asm.size(_bytes(tensor.type)), _TWICE)
+                del lives[tensor]
+            if lives:
+                arenas.setdefault(max(last for _, last in lives.values()), []).append(
+                    self._arena(lives)
+                )
+            for step in stage:
+                if isinstance(step, Group):
+                    self._launch(step, forms[step])
+                else:
+                    self._direct(step)
+                for arena in arenas.pop(number, []) if not self._looping else ():
+                    asm.emit(Code.RELEASE, arena)
+                number += 1
+
+    def address(self, tensor: Tensor) -> int:
+        if isinstance(tensor.op, g.Pick):
+            return self._compound_blocks[tensor.inputs[0]][tensor.op.position]
+        if tensor not in self._addresses:
+            assert tensor.is_constant
+            self._addresses[tensor] = self.constants[tensor] = self.asm.register()
+        return self._addresses[tensor]
+
+    def slot(self, tensor: Tensor, address: int) -> Slot:
+        return Slot(tensor.dtype, address, tuple(map(self.asm.size, tensor.shape)))
+
+    def _guard(self, tensor: Tensor) -> None:
+        assert isinstance(guard := tensor.op, g.Guard)
+        position = self.asm.emit(
+            Code.GUARD, self.asm.size(guard.condition.margin), guard.condition.exact
+        )
+        self.image.guards[position] = GuardSite(tensor.origin, guard.message, guard.subjects)
+
+    def _arena(self, lives: dict[Tensor, tuple[int, int]]) -> int:
+        asm, arena = self.asm, self.asm.block()
+        slots, offsets = plan_stage(lives), [asm.size(0)]
+        for slot in slots:
+            sizes = [asm.size(round_up(size, ALIGNMENT) + _STAGGER) for size in slot.sizes]
+            largest = reduce(lambda a, b: asm.compute(Code.MAXIMUM, a, b), sizes)
+            offsets.append(asm.compute(Code.ADD, offsets[-1], largest))
+        asm.emit(Code.RESERVE, arena, offsets[-1], _ANY_SIZE)
+        for slot, offset in zip(slots, offsets):
+            self._addresses |= dict.fromkeys(slot.tensors, asm.compute(Code.ADD, arena, offset))
+        return arena
+
+    def _launch(self, group: Group, form: Form) -> None:
+        if 0 in group.value.shape:
+            return
+        asm, image = self.asm, self.image
+        if form.key not in self.kernels:
+            self.kernels[form.key] = write_kernel(group, form, self.target)
+        kernel, target = self.kernels[form.key], self.address(group.target)
+        if (offset := flatten(group.start, group.target.shape) * group.target.dtype.itemsize) != 0:
+            target = asm.compute(Code.ADD, target, asm.size(offset))
+        if (name := kernel.routine.name) not in image.kernels:
+            image.kernels[name] = asm.register()
+        arguments = [target, *map(self.address, form.loaded), *map(asm.symbol, kernel.symbols)]
+        tasks, *others = kernel.sizes
+        tasks *= minimum(
+            group.value.size, 1
+        )  # so a kernel may assume that it has something to write
+        position = asm.launch(len(image.launches), image.kernels[name], [tasks, *others], arguments)
+        main = group.target if group.anchor is None else group.anchor
+        origins = tuple(dict.fromkeys(x.origin for x in [main, *form.computed]))
+        checks = tuple(form.computed[check].origin for check in kernel.checks)
+        image.launches[position] = LaunchSite(
+            kind_of(group), name, origins, tuple(x.shape for x in (*main.inputs, main)), checks
+        )
+
+    def _direct(self, tensor: Tensor) -> None:
+        """A step that the driver runs without a kernel."""
+        asm, op, inputs = self.asm, tensor.op, list(map(self.address, tensor.inputs))
+        if isinstance(op, g.ReadSizes):
+            for number, name in enumerate(op.symbols):
+                asm.emit(
+                    Code.LOAD,
+                    asm.symbol(name),
+                    asm.compute(Code.ADD, inputs[0], asm.size(8 * number)),
+                )
+            return
+        assert isinstance(op, g.Compound)
+        blocks = self._compound_blocks[tensor] = [asm.block() for _ in op.types]
+        if isinstance(op, g.If):
+            self._branch(op, inputs, blocks)
+        elif isinstance(op, g.Loop):
+            self._loop(op, tensor.inputs, inputs, blocks)
+        else:
+            assert isinstance(op, g.Host)
+            self._call_host(op, tensor, inputs, blocks)
+
+    def _define(self, op: g.Compound, shapes: Iterable[tuple[Shape, Shape]]) -> None:
+        """Give the op's own symbols in each first shape the second's lengths, all at once."""
+        asm = self.asm
+        values = [
+            (size.atom, asm.compute(Code.COPY, asm.size(length)))
+            for shape, lengths in shapes
+            for size, length in zip(shape, lengths)
+            if isinstance(size, Expression) and size.is_symbol and size.atom in op.defines
+        ]
+        for name, value in values:
+            asm.emit(Code.COPY, asm.symbol(name), value)
+
+    def _branch(self, op: g.If, inputs: list[int], blocks: list[int]) -> None:
+        asm, split = self.asm, 1 + len(op.bodies[0].parameters)
+        holds = asm.compute(Code.LOAD_BOOL, inputs[0])
+        fails = asm.compute(Code.ADD, asm.compute(Code.MULTIPLY, holds, asm.size(-1)), asm.size(1))
+        for body, taken, arguments in zip(
+            op.bodies, (holds, fails), (inputs[1:split], inputs[split:])
+        ):
+            with asm.only_if(taken):
+                self.function(body, arguments, blocks)
+                self._define(op, ((kind.shape, x.shape) for kind, x in zip(op.types, body.results)))
+
+    def _loop(
+        self, op: g.Loop, tensors: Sequence[Tensor], inputs: list[int], blocks: list[int]
+    ) -> None:
+        """The body writes each new state beside the old one, and then the two change places."""
+        asm, [body], count = self.asm, op.bodies, op.carried
+        zero, state, stacks = asm.size(0), blocks[:count], blocks[count:]
+        for block, x, address in zip(state, tensors[2:], inputs[2:]):
+            asm.emit(Code.WRITE, block, zero, address, asm.size(_bytes(x.type)))
+        for block in stacks:
+            asm.emit(Code.WRITE, block, zero, zero, zero)
+        self._define(op, ((kind.shape, (0,) * len(kind.shape)) for kind in op.types[count:]))
+        self._define(op, ((kind.shape, x.shape) for kind, x in zip(op.types[:count], tensors[2:])))
+        left, going = asm.compute(Code.LOAD, inputs[0]), asm.compute(Code.LOAD_BOOL, inputs[1])
+        step, *filled = (asm.compute(Code.COPY, zero) for _ in range(1 + len(stacks)))
+        step_address, results = asm.compute(Code.ADDRESS, step), [asm.block() for _ in body.results]
+        top = asm.position
+        with asm.only_if(asm.compute(Code.MINIMUM, left, going)):
+            outer, self._looping = self._looping, True  # its arenas are kept from step to step
+            self.function(body, [step_address, *state, *inputs[2 + count :]], results)
+            self._looping = outer
+            items = body.results[1 + count :]
+            for stack, used, kind, item, block in zip(
+                stacks, filled, op.types[count:], items, results[1 + count :]
+            ):
+                self._require_same_lengths(op, kind, item, step)
+                size = asm.size(_bytes(item.type))
+                asm.emit(Code.WRITE, stack, used, block, size)
+                asm.emit(Code.ADD, used, used, size)
+            shapes = [(kind.shape[1:], x.shape) for kind, x in zip(op.types[count:], items)]
+            self._define(
+                op,
+                [
+                    *shapes,
+                    *((kind.shape, x.shape) for kind, x in zip(op.types[:count], body.results[1:])),
+                ],
+            )
+            for old, new in zip(state, results[1:]):
+                spare = asm.compute(Code.COPY, old)
+                asm.emit(Code.COPY, old, new)
+                asm.emit(Code.COPY, new, spare)
+            asm.emit(Code.LOAD_BOOL, going, results[0])
+            asm.emit(Code.ADD, step, step, asm.size(1))
+            asm.emit(Code.ADD, left, left, asm.size(-1))
+            asm.jump(top)
+        for kind in op.types[count:][:1]:
+            if (
+                isinstance(steps := kind.shape[0], Expression)
+                and steps.is_symbol
+                and steps.atom in op.defines
+            ):
+                asm.emit(Code.COPY, asm.symbol(steps.atom), step)
+
+    def _require_same_lengths(self, op: g.Loop, stack: g.Type, item: Tensor, step: int) -> None:
+        for size, length in zip(stack.shape[1:], item.shape):
+            if symbols_of(size) & op.defines:
+                with self.asm.only_if(step):
+                    position = self.asm.emit(Code.GUARD, self.asm.size(size - length), 1)
+                message = "a loop's output changes its shape from one step to the next"
+                self.image.guards[position] = GuardSite(item.origin, message, ())
+
+    def _call_host(self, op: g.Host, tensor: Tensor, inputs: list[int], blocks: list[int]) -> None:
+        asm = self.asm
+        operands = tuple(map(self.slot, tensor.inputs, inputs))
+        results = tuple(
+            Slot(kind.dtype, block, tuple(asm.register() for _ in kind.shape))
+            for kind, block in zip(op.types, blocks)
+        )
+        asm.emit(Code.CALL_HOST, len(self.image.host_calls))
+        self.image.host_calls.append(HostCall(tensor.origin, op.function, operands, results))
+        for kind, slot in zip(op.types, results):
+            for size, length in zip(kind.shape, slot.lengths):
+                if isinstance(size, Expression) and size.is_symbol and size.atom in op.defines:
+                    asm.emit(Code.COPY, asm.symbol(size.atom), length)
+                else:
+                    position = asm.emit(
+                        Code.GUARD, asm.compute(Code.ADD, length, asm.size(-size)), 1
+                    )
+                    self.image.guards[position] = GuardSite(
+                        tensor.origin, "a result does not have the shape {}", (kind.shape,)
+                    )

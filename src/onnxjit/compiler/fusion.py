@@ -1,0 +1,162 @@
+"""Decides which tensors are stored, and groups the rest into the kernels that need them.
+
+It goes from the results backwards. Movement is repeated in every group that reads it. Arithmetic
+joins its reader's group if each element is then computed once. An op with a kernel of its own
+becomes the `anchor` of its reader's group if each of its elements decides exactly one there.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import onnxjit.graph as g
+from onnxjit.compiler.catalog import CATALOG, IN_PLACE, MEMORY, OFTEN
+from onnxjit.compiler.constants import worth_folding
+from onnxjit.compiler.lowering import Result
+from onnxjit.compiler.views import ViewChain
+from onnxjit.core.sizes import Index, Size
+from onnxjit.graph import Function, Tensor
+
+_DEEPEST = 32
+_MOST_MEMBERS = 96
+_MOST_PIECES = 4
+
+
+@dataclass(eq=False)
+class Group:
+    """One launch. It writes `value` into the memory of `target`, beginning at the index `start`."""
+
+    target: Tensor
+    value: Tensor
+    start: Index
+    members: set[Tensor] = field(default_factory=set)
+    """The tensors that it computes. It loads the others."""
+    anchor: Tensor | None = None
+    path: tuple[Tensor, ...] = ()
+    """The reshapes and transposes between the value and the anchor."""
+    memory: dict[int, ViewChain] = field(default_factory=dict)
+    """The operands of the anchor that its kernel reads through pointers, by position."""
+
+
+@dataclass(frozen=True)
+class _Use:
+    group: Group
+    path: tuple[tuple[Tensor, int], ...] = ()
+    """The inputs along the way from the group's value at which the index changes."""
+    one_to_one: bool = True
+    repeated: bool = False
+    depth: int = field(default=0, compare=False)
+
+
+def fuse(function: Function) -> list[Group | Tensor]:
+    """The launches in order, among the effects and compounds that the driver runs itself."""
+    fusion = _Fusion(function)
+    return [
+        step for tensor in reversed(function.tensors) for step in reversed(fusion.visit(tensor))
+    ][::-1]
+
+
+def _is_free(op: g.Op) -> bool:
+    return isinstance(op, g.View | g.Iota | g.Literal | g.Pad | g.Cast)
+
+
+class _Fusion:
+    def __init__(self, function: Function) -> None:
+        self.folded = worth_folding(function.tensors)
+        self.stored = {*function.results, *function.effects}
+        self.uses: dict[Tensor, dict[_Use, int]] = defaultdict(dict)
+        """With the depth of each."""
+
+    def visit(self, tensor: Tensor) -> list[Group | Tensor]:
+        """The steps that make a tensor, once all its readers have been visited."""
+        uses, op = (
+            [replace(use, depth=depth) for use, depth in self.uses.pop(tensor, {}).items()],
+            tensor.op,
+        )
+        if (
+            not (uses or tensor in self.stored)
+            or tensor in self.folded
+            or isinstance(op, g.Parameter)
+        ):
+            return []
+        if isinstance(op, g.Compound | g.Pick | g.Guard | g.ReadSizes):
+            self.stored.update(tensor.inputs)
+            return [] if isinstance(op, g.Pick) else [tensor]
+        if tensor not in self.stored and self._may_join(tensor, uses):
+            for use in uses:
+                self._join(tensor, use)
+            return []
+        origin: Index = (0,) * tensor.rank
+        if isinstance(op, g.Concat):  # each piece is written straight to its place
+            starts = (g.replaced(origin, op.axis, start) for start in op.starts(tensor.inputs))
+            return [self._copy(tensor, piece, start) for piece, start in zip(tensor.inputs, starts)]
+        group = Group(tensor, tensor, origin)
+        self._join(tensor, _Use(group))
+        in_place = group.anchor is not None and CATALOG[type(op)].reading(0) is IN_PLACE
+        return [self._copy(tensor, tensor.inputs[0], origin), group] if in_place else [group]
+
+    def _copy(self, target: Tensor, value: Tensor, start: tuple[Size, ...]) -> Group:
+        group = Group(target, value, start)
+        self._use(value, _Use(group))
+        return group
+
+    def _use(self, tensor: Tensor, use: _Use) -> None:
+        self.uses[tensor][use] = max(use.depth, self.uses[tensor].get(use, 0))
+
+    def _may_join(self, tensor: Tensor, uses: list[_Use]) -> bool:
+        if any(use.depth > _DEEPEST or len(use.group.members) > _MOST_MEMBERS for use in uses):
+            return False
+        if _is_free(tensor.op):
+            # A cast that is repeated would keep its operand wide, and out of the kernel before it.
+            return len(uses) == 1 or not isinstance(tensor.op, g.Cast) or tensor.is_constant
+        [use, *others] = uses
+        if others or use.repeated:
+            return False
+        if isinstance(tensor.op, g.IndexedOp):
+            return not isinstance(tensor.op, g.Concat) or len(tensor.inputs) <= _MOST_PIECES
+        return (
+            use.one_to_one
+            and use.group.anchor is None
+            and CATALOG[type(tensor.op)].reading(0) is not IN_PLACE
+        )
+
+    def _join(self, tensor: Tensor, use: _Use) -> None:
+        group, op = use.group, tensor.op
+        group.members.add(tensor)
+        if not isinstance(op, g.IndexedOp):
+            group.anchor, group.path = tensor, tuple(view for view, _ in use.path)
+        for position, x in enumerate(tensor.inputs):
+            if isinstance(op, g.Map | g.Cast | Result) and x.shape == tensor.shape:
+                self._use(x, replace(use, depth=use.depth + 1))
+                continue
+            if isinstance(op, g.IndexedOp):
+                repeated = isinstance(op, g.Broadcast | g.Gather | g.Map) or (
+                    isinstance(op, g.Pad) and position > 0
+                )
+                repeated &= not (
+                    isinstance(op, g.Gather) and position > 0 and x.shape == tensor.shape
+                )
+            elif (reading := CATALOG[type(op)].reading(position)) is MEMORY:
+                group.memory[position] = ViewChain.of(x, self.folded)
+                self.stored.add(group.memory[position].base)
+                continue
+            elif reading is IN_PLACE:
+                continue
+            else:
+                repeated = reading is OFTEN
+            # A transpose of the last axis would make the anchor's stores scatter.
+            keeps_rows = isinstance(op, g.Reshape) or (
+                isinstance(op, g.Transpose) and op.order[-1] == tensor.rank - 1
+            )
+            path = (*use.path, (tensor, position))
+            self._use(
+                x,
+                _Use(
+                    group,
+                    path,
+                    use.one_to_one and keeps_rows,
+                    use.repeated or repeated,
+                    use.depth + 1,
+                ),
+            )

@@ -1,0 +1,48 @@
+"""A small language for vector code, embedded in Python, that writes LLVM IR."""
+
+from onnxjit.dsl import maths
+from onnxjit.dsl.builder import builder, target
+from onnxjit.dsl.casts import bitcast, cast, convert
+from onnxjit.dsl.control import Variable, give, loop, repeat, switch, when
+from onnxjit.dsl.indices import (
+    as_size,
+    bind,
+    floor_divide,
+    let,
+    new_counter,
+    symbol_value,
+    truth_of,
+    value_of,
+)
+from onnxjit.dsl.lanes import any_lane, fold_lanes, lane_sums, part, transposed
+from onnxjit.dsl.memory import Pointer, local
+from onnxjit.dsl.routines import (
+    SIZE,
+    External,
+    PointerTo,
+    Routine,
+    Subroutine,
+    call_address,
+    define,
+    subroutine,
+)
+from onnxjit.dsl.scalars import SCALARS
+from onnxjit.dsl.target import Target
+from onnxjit.dsl.values import (
+    ADDRESS,
+    Value,
+    call_text,
+    clamp,
+    constant,
+    effect,
+    intrinsic,
+    is_nan,
+    maximum,
+    minimum,
+    multiply_add,
+    pure,
+    select,
+    shuffle,
+    splat,
+    vector,
+)

@@ -1,0 +1,47 @@
+"""Work across the lanes of vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from onnxjit.core.dtypes import BOOL
+from onnxjit.dsl.values import Value, call_text, pure, shuffle
+
+
+def part(value: Value, start: int, lanes: int) -> Value:
+    return value if lanes == value.lanes else shuffle(value, None, range(start, start + lanes))
+
+
+def fold_lanes(value: Value, combine: Callable[[Value, Value], Value], down_to: int = 1) -> Value:
+    while value.lanes > down_to:
+        half = value.lanes // 2
+        value = combine(part(value, 0, half), part(value, half, half))
+    return value
+
+
+def any_lane(mask: Value) -> Value:
+    if mask.lanes == 1:
+        return mask
+    return pure(call_text(f"llvm.vector.reduce.or.v{mask.lanes}i1", "i1", mask), BOOL, 1, mask)
+
+
+def transposed(rows: Sequence[Value]) -> list[Value]:
+    """The columns of a square of vectors."""
+    count = len(rows)
+    half = count // 2
+    zips = [[n for i in range(start, start + half) for n in (i, i + count)] for start in (0, half)]
+    result = list(rows)
+    for _ in range(count.bit_length() - 1):
+        result = [
+            shuffle(result[i], result[i + half], picks) for i in range(half) for picks in zips
+        ]
+    return result
+
+
+def lane_sums(rows: Sequence[Value]) -> Value:
+    """A vector whose lane `i` is the sum of `rows[i]`. There are as many rows as lanes."""
+    count = len(rows)
+    evens, odds = range(0, 2 * count, 2), range(1, 2 * count, 2)
+    while len(rows) > 1:
+        rows = [shuffle(a, b, evens) + shuffle(a, b, odds) for a, b in zip(rows[::2], rows[1::2])]
+    return rows[0]

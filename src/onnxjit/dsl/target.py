@@ -1,0 +1,47 @@
+"""What kernels may know about a processor: its capacities, never its name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from onnxjit.core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: frozenset[str]
+    vector_bytes: int
+    registers: int
+    """How many vector registers there are."""
+
+    @staticmethod
+    def of(triple: str, cpu: str, features: frozenset[str]) -> Target:
+        """`features` are LLVM's names for the instruction sets that the processor has."""
+        if triple.startswith(("x86_64", "i686")):
+            width = 64 if {"avx512bw", "avx512vl"} <= features else 32 if "avx" in features else 16
+            registers = 8 if triple.startswith("i686") else 32 if width == 64 else 16
+            return Target(triple, cpu, features, width, registers)
+        return Target(triple, cpu, features, 16, 32)
+
+    def lanes(self, dtype: DType) -> int:
+        """The elements in a vector. Narrow types get as many as float32, to mix with it."""
+        return self.vector_bytes // max(dtype.itemsize, 4)
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith(("x86_64", "i686"))
+
+    @property
+    def converts_float16(self) -> bool:
+        return self.is_arm or "f16c" in self.features
+
+    @property
+    def scales_floats(self) -> bool:
+        """Whether one instruction multiplies by a power of two, with overflow and underflow."""
+        return self.vector_bytes == 64 and "avx512f" in self.features

@@ -1,0 +1,46 @@
+"""Running a graph with NumPy. This folds constants and is the oracle for generated code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxjit.core.dtypes import Array
+from onnxjit.core.sizes import Expression, Shape
+from onnxjit.graph.ir import Function, Tensor, ancestry
+
+
+def evaluate(
+    function: Function, arguments: Sequence[Array], symbols: dict[str, int] | None = None
+) -> list[Array]:
+    """The function's results. `symbols` gains the values of those that the function defines."""
+    symbols = {} if symbols is None else symbols
+    for parameter, argument in zip(function.parameters, arguments, strict=True):
+        bind(parameter.op.infer().shape, argument.shape, symbols)
+    values = compute(function.tensors, dict(zip(function.parameters, arguments)), symbols)
+    return [values[result] for result in function.results]
+
+
+def compute(
+    tensors: Iterable[Tensor], values: dict[Tensor, Array], symbols: dict[str, int]
+) -> dict[Tensor, Array]:
+    """Add to `values` each of the tensors, which come inputs first."""
+    with np.errstate(all="ignore"):
+        for tensor in tensors:
+            if tensor not in values:
+                value: Any = tensor.op.interpret(symbols, *(values[x] for x in tensor.inputs))
+                values[tensor] = np.asarray(value) if tensor.op.foldable else value
+    return values
+
+
+def constant_value(tensor: Tensor) -> Array:
+    return compute(ancestry([tensor]), {}, {})[tensor]
+
+
+def bind(shape: Shape, lengths: Sequence[int], symbols: dict[str, int]) -> None:
+    """Give the symbols that stand alone in a shape the lengths of an array that has it."""
+    for size, length in zip(shape, lengths, strict=True):
+        if isinstance(size, Expression) and size.is_symbol:
+            symbols[size.atom] = length

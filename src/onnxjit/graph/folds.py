@@ -1,0 +1,191 @@
+"""Primitives that combine elements: "add", "multiply", "minimum" or "maximum" them, or sort."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce as fold_left
+from typing import Any
+
+import numpy as np
+
+from onnxjit.core import dtypes
+from onnxjit.core.dtypes import INT64, Array
+from onnxjit.core.layout import Window
+from onnxjit.core.sizes import Size, product
+from onnxjit.graph.arrays import move_axis, positions, squeeze
+from onnxjit.graph.guards import require
+from onnxjit.graph.ir import Op, Tensor, Type, apply, static
+from onnxjit.graph.maps import cast, is_nan, narrow, where, widen
+from onnxjit.graph.movement import Pad, normal_axes, normal_axis
+from onnxjit.graph.scalars import SCALARS
+from onnxjit.graph.sources import sizes
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    """The reduced axes stay, with length 1."""
+
+    combiner: str
+    axes: tuple[int, ...]
+
+    def infer(self, *inputs: Tensor) -> Type:
+        [x] = inputs
+        return Type(x.dtype, tuple(1 if a in self.axes else n for a, n in enumerate(x.shape)))
+
+    def evaluate(self, *inputs: Array) -> Any:
+        [x] = inputs
+        start = x.dtype.type(dtypes.from_numpy(x.dtype).identity(self.combiner))
+        return _ufunc(self.combiner).reduce(x, self.axes, x.dtype, keepdims=True, initial=start)
+
+    def fold(self, *inputs: Tensor) -> Array | None:
+        [x] = inputs
+        if x.op.is_static:
+            return super().fold(x)
+        rule: Any = SCALARS[self.combiner].on_sizes
+        each = np.frompyfunc(rule, 2, 1)
+        return fold_left(lambda a, axis: each.reduce(a, axis, keepdims=True), self.axes, x.value)
+
+
+@dataclass(frozen=True)
+class Accumulate(Op):
+    """Each element combined with all before it along the axis."""
+
+    combiner: str
+    axis: int
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return inputs[0].type
+
+    def evaluate(self, *inputs: Array) -> Any:
+        return _ufunc(self.combiner).accumulate(inputs[0], self.axis, inputs[0].dtype)
+
+    def fold(self, *inputs: Tensor) -> Array | None:
+        return super().fold(*inputs) if inputs[0].op.is_static else None
+
+
+@dataclass(frozen=True)
+class WindowReduce(Op):
+    """There is a window for every axis. Padding counts as the combiner's identity."""
+
+    combiner: str
+    windows: tuple[Window, ...]
+
+    def infer(self, *inputs: Tensor) -> Type:
+        [x] = inputs
+        return Type(x.dtype, tuple(w.count(size) for w, size in zip(self.windows, x.shape)))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        [x] = inputs
+        fill = dtypes.from_numpy(x.dtype).identity(self.combiner)
+        return fold_left(_ufunc(self.combiner), (tap for _, tap in taps(x, self.windows, fill)))
+
+    def fold(self, *inputs: Tensor) -> Array | None:
+        return super().fold(*inputs) if inputs[0].op.is_static else None
+
+
+@dataclass(frozen=True)
+class SortOrder(Op):
+    """The positions of the first `count` elements of each row once sorted.
+
+    The sort is stable, and NaN is greater than any number.
+    """
+
+    descending: bool
+    count: Size
+
+    def infer(self, *inputs: Tensor) -> Type:
+        return Type(INT64, (*inputs[0].shape[:-1], self.count))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        [x] = inputs
+        if self.descending:
+            order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        else:
+            order = np.argsort(x, kind="stable")
+        return order[..., : static([self.count])[0]].astype(np.int64)
+
+    def fold(self, *inputs: Tensor) -> Array | None:
+        return super().fold(*inputs) if inputs[0].op.is_static else None
+
+
+def _ufunc(combiner: str) -> Any:
+    return SCALARS[combiner].numpy
+
+
+def taps(
+    x: Array, windows: Sequence[Window], fill: float
+) -> Iterable[tuple[tuple[int, ...], Array]]:
+    """For each position within a window, the element there of every window."""
+    padding = Pad(tuple(w.before for w in windows), tuple(w.after for w in windows))
+    padded = padding.evaluate(x, np.array(fill, x.dtype))
+    counts = static(w.count(length) for w, length in zip(windows, x.shape))
+    for tap in itertools.product(*(range(w.size) for w in windows)):
+        starts = (position * w.dilation for position, w in zip(tap, windows))
+        key = (slice(s, s + n * w.stride, w.stride) for s, n, w in zip(starts, counts, windows))
+        yield tap, padded[tuple(key)]
+
+
+def checked_windows(windows: Iterable[Window]) -> tuple[Window, ...]:
+    windows = tuple(windows)
+    for window in windows:
+        if min(window.size, window.stride, window.dilation) < 1:
+            raise ValueError("kernel sizes, strides and dilations must be at least 1")
+    return windows
+
+
+def _combinable(x: Tensor, combiner: str) -> Tensor:
+    if x.dtype.kind not in SCALARS[combiner].kinds:
+        raise TypeError(f"cannot apply {combiner} to {x.dtype}")
+    return widen(x)
+
+
+def reduce(
+    x: Tensor, combiner: str, axes: Iterable[int] | None = None, keep: bool = True
+) -> Tensor:
+    """Over all axes, unless some are named."""
+    axes = tuple(sorted(normal_axes(range(x.rank) if axes is None else axes, x.rank)))
+    if needed := tuple(axis for axis in axes if x.shape[axis] != 1):
+        x = narrow(apply(Reduce(combiner, needed), _combinable(x, combiner)), x.dtype)
+    return x if keep else squeeze(x, *axes)
+
+
+def mean(x: Tensor, axes: Iterable[int] | None = None, keep: bool = True) -> Tensor:
+    axes = normal_axes(range(x.rank) if axes is None else axes, x.rank)
+    count = cast(sizes(product(x.shape[axis] for axis in axes)), x.dtype.arithmetic)
+    return narrow(reduce(widen(x), "add", axes, keep) / count, x.dtype)
+
+
+def arg_reduce(x: Tensor, combiner: str, axis: int, *, last: bool = False) -> Tensor:
+    """The position of the first or last minimum or maximum, or NaN. The axis stays, as 1."""
+    length = x.shape[normal_axis(axis, x.rank)]
+    require(length >= 1, "an empty axis has no minimum or maximum")
+    found = x.equals(reduce(x, combiner, [axis]))
+    if x.dtype.is_float:
+        found |= is_nan(x)
+    candidates = where(found, positions(x.shape, axis), 0 if last else length - 1)
+    return reduce(candidates, "maximum" if last else "minimum", [axis])
+
+
+def accumulate(x: Tensor, combiner: str, axis: int) -> Tensor:
+    op = Accumulate(combiner, normal_axis(axis, x.rank))
+    return narrow(apply(op, _combinable(x, combiner)), x.dtype)
+
+
+def window_reduce(x: Tensor, combiner: str, windows: Iterable[Window]) -> Tensor:
+    op = WindowReduce(combiner, checked_windows(windows))
+    if len(op.windows) != x.rank:
+        raise ValueError(f"the window does not suit rank {x.rank}")
+    return narrow(apply(op, _combinable(x, combiner)), x.dtype)
+
+
+def sort_order(
+    x: Tensor, axis: int = -1, *, descending: bool = False, count: Size | None = None
+) -> Tensor:
+    """The positions along `axis` that sort it, or the first `count` of them."""
+    rows = move_axis(_combinable(x, "maximum"), axis, -1)
+    count = rows.shape[-1] if count is None else count
+    for claim in count >= 0, count <= rows.shape[-1]:
+        require(claim, "cannot take {} elements from an axis of length {}", count, rows.shape[-1])
+    return move_axis(apply(SortOrder(descending, count), rows), -1, axis)

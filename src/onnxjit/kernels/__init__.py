@@ -1,0 +1,1 @@
+"""Loop nests in the DSL. They reach tensors only through `Source` and `Sink`, never the graph."""

@@ -1,0 +1,67 @@
+"""Softmax and normalisation along the last axis. Each row is read once and then stays in cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from onnxjit import dsl
+from onnxjit.core.sizes import Expression, Size, ceil_divide, product, round_up
+from onnxjit.dsl import Pointer, Value
+from onnxjit.kernels.access import Lanes, Sink, Source, fitting_width, vectors
+from onnxjit.kernels.reduction import chained_width
+from onnxjit.kernels.work import Work
+
+
+def exponentiate(row: Pointer, length: Size, load: Callable[[Expression, Lanes], Value]) -> Value:
+    """Fill a row, in whole vectors, with exp(x - max(x)). Returns the sum."""
+    width = fitting_width(length, dsl.target().lanes(row.dtype))
+    top = dsl.Variable(dsl.constant(-math.inf, row.dtype, width))
+    for column, lanes in vectors(length, width):
+        value = lanes.only(load(column, lanes), -math.inf)
+        (row + column).store(value)
+        top.value = dsl.select(value > top.value, value, top.value)  # a NaN reaches the sum anyway
+    peak = dsl.fold_lanes(top.value, lambda a, b: dsl.select(a > b, a, b))
+    total = dsl.Variable(dsl.constant(0, row.dtype, width))
+    for start in dsl.loop(length, step=width):
+        power = dsl.maths.exp_for_weights((row + start).load(width) - peak)
+        (row + start).store(power)
+        total.value += power
+    return dsl.fold_lanes(total.value, Value.__add__)
+
+
+def softmax(work: Work, sink: Sink, source: Source) -> None:
+    *outer, length = source.shape
+    width = fitting_width(length, dsl.target().lanes(source.dtype))
+    row = work.scratch(source.dtype, round_up(length, width))
+    for index in work.grid(outer, product(outer) * (length + 40)):
+        scale = 1 / exponentiate(
+            row, length, lambda i, lanes, at=index: source.load((*at, i), lanes)
+        )  # type: ignore[misc]
+        for column, lanes in vectors(length, width):
+            sink.store((*index, column), (row + column).load(width) * scale, lanes)
+
+
+def normalize(work: Work, sink: Sink, source: Source, epsilon: float, centre: bool) -> None:
+    """The variance is taken about the mean, in a second pass, so that a large mean costs nothing."""
+    *outer, length = source.shape
+    dtype = source.dtype
+    width = min(chained_width(length, dtype), 2 * dsl.target().lanes(dtype))
+    row, count = work.scratch(dtype, round_up(length, width)), dsl.cast(dsl.value_of(length), dtype)
+    for index in work.grid(outer, product(outer) * (ceil_divide(length, 4) + 40)):
+        total = dsl.Variable(dsl.constant(0, dtype, width))
+        for column, lanes in vectors(length, width):
+            value = lanes.only(source.load((*index, column), lanes), 0)
+            (row + column).store(value)
+            total.value += value if centre else value * value
+        mean = square = dsl.fold_lanes(total.value, Value.__add__) / count
+        if centre:
+            total.value = total.value.like(0)
+            for column, lanes in vectors(length, width):
+                deviation = lanes.only((row + column).load(width) - mean, 0)
+                total.value += deviation * deviation
+            square = dsl.fold_lanes(total.value, Value.__add__) / count
+        scale = 1 / dsl.maths.sqrt(square + epsilon)
+        for column, lanes in vectors(length, width):
+            value = (row + column).load(width)
+            sink.store((*index, column), (value - mean if centre else value) * scale, lanes)

@@ -1,0 +1,153 @@
+"""The innermost loop of every matrix product: a tile of sums held in registers.
+
+The right operand is packed into panels, each [depth, columns] for a few vectors of columns. A row
+of the left operand is a pointer plus a table of runs, (offset, length), which is how one loop
+serves both matrices and the windows of a convolution. Each shape of tile is compiled once and
+called from every kernel. Every sum is taken in order of depth, whatever the tile's shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from onnxjit import dsl
+from onnxjit.core.dtypes import INT64, UINT8, DType
+from onnxjit.core.sizes import Expression, Size, minimum
+from onnxjit.dsl import SIZE, Pointer, PointerTo, Target
+from onnxjit.kernels.access import Lanes, vectors
+
+_MOST_ROWS = 12  # each takes a general register
+_BYTES = PointerTo(UINT8)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    dtype: DType
+    """What is summed. The panels may be stored in a narrower type."""
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    @staticmethod
+    def of(target: Target, dtype: DType, columns: Size) -> Tiling:
+        """The widest tile that wastes little on a matrix with this many columns."""
+        lanes, widest = target.lanes(dtype), 4 if target.registers >= 32 else 2
+
+        def cost(count: int) -> float:
+            assert isinstance(columns, int)
+            return -(-columns // (count * lanes)) * (count + (0.1 if count > 1 else 0.5))
+
+        best = min(range(widest, 0, -1), key=cost) if isinstance(columns, int) else widest
+        sums = target.registers * 3 // 4
+        return Tiling(dtype, min(sums // best, _MOST_ROWS), best, lanes)
+
+    def across_panel(self, start: Size, columns: Size) -> Iterator[tuple[Expression, Lanes]]:
+        """The vectors of the panel that begins at column `start`, of `columns` in all."""
+        stop = (
+            start + self.columns
+            if columns % self.columns == 0
+            else minimum(start + self.columns, columns)
+        )
+        return vectors(
+            stop,
+            self.lanes,
+            start,
+            variable=dsl.new_counter(columns),
+            whole=columns % self.lanes == 0,
+        )
+
+    def heights(self, rows: Size) -> list[int]:
+        """The tiles that cover any remainder of `rows`, lowest first."""
+        if isinstance(rows, int):
+            return sorted({min(rows, self.rows), rows % self.rows} - {0})
+        return sorted({1, *(-(-self.rows * n // 3) for n in (1, 2, 3))})
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """Memory to bring into the cache on the side, `step` bytes further at each depth."""
+
+    start: Pointer
+    step: Size
+
+
+def multiply_tile(
+    tiling: Tiling,
+    all_rows: Size,
+    first_row: Size,
+    *,
+    rows: Pointer,
+    runs: tuple[Pointer, Size],
+    panel: Pointer,
+    sums: tuple[Pointer, Size],
+    resume: Size = 0,
+    prefetch: Prefetch | None = None,
+) -> None:
+    """Compute the tile at `first_row`, into `sums` (a pointer and a row stride), or add to it.
+
+    `rows` holds an address for every row of a full tile, even past the last.
+    """
+    prefetch = prefetch or Prefetch(panel, 0)
+    height, below = minimum(all_rows - first_row, tiling.rows), 0
+    heights = tiling.heights(all_rows)
+    for option in heights:
+        above = below == 0 or height > below
+        fits = option == heights[-1] or height <= option
+        with dsl.when(dsl.truth_of(above) & dsl.truth_of(fits)):
+            _tile(
+                rows, *runs, panel, *sums, resume, prefetch.start, prefetch.step,
+                tiling=Tiling(tiling.dtype, option, tiling.vectors, tiling.lanes),
+                stored=panel.dtype,
+            )  # fmt: skip
+        below = option
+
+
+@dsl.subroutine(PointerTo(INT64), PointerTo(INT64), SIZE, _BYTES, _BYTES, SIZE, SIZE, _BYTES, SIZE)
+def _tile(
+    addresses: Pointer,
+    runs: Pointer,
+    run_count: Size,
+    panel: Pointer,
+    result: Pointer,
+    stride: Size,
+    resume: Size,
+    upcoming: Pointer,
+    step: Size,
+    *,
+    tiling: Tiling,
+    stored: DType,
+) -> None:
+    dtype, lanes = tiling.dtype, tiling.lanes
+    rows = [Pointer.at(addresses[row], dtype) for row in range(tiling.rows)]
+    cells = [
+        (row, column) for row in range(tiling.rows) for column in range(0, tiling.columns, lanes)
+    ]
+    sums = {cell: dsl.Variable(dsl.constant(0, dtype, lanes)) for cell in cells}
+    places = {(row, column): result.to(dtype) + (row * stride + column) for row, column in cells}
+    with dsl.when(resume > 0):
+        for cell in cells:
+            sums[cell].value = places[cell].load(lanes)
+    right, ahead = dsl.Variable(panel.address), dsl.Variable(upcoming.address)
+    for run in dsl.loop(run_count):
+        start = dsl.as_size(runs[2 * run])
+        for k in dsl.loop(start + dsl.as_size(runs[2 * run + 1]), start):
+            at = Pointer(right.value, stored)
+            weights = {
+                c: dsl.cast((at + c).load(lanes), dtype) for c in range(0, tiling.columns, lanes)
+            }
+            Pointer(ahead.value, UINT8).prefetch(near=False)
+            for row in range(tiling.rows):
+                left = rows[row][k]
+                for column, weight in weights.items():
+                    sums[row, column].value = dsl.multiply_add(
+                        left, weight, sums[row, column].value
+                    )
+            right.value = (at + tiling.columns).address
+            ahead.value = (Pointer(ahead.value, UINT8) + step).address
+    for cell in cells:
+        places[cell].store(sums[cell].value)

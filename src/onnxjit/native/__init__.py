@@ -1,0 +1,1 @@
+"""From routines to running code: LLVM, the allocator, the thread pool and the driver."""

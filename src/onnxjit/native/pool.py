@@ -1,0 +1,228 @@
+"""The thread pool: one for the process, in generated code.
+
+A run recruits idle workers into a team and gives each a seat. A launch deals chunks of tasks to
+the seats. Everyone, the caller too, takes chunks from the front of their own seat and then from
+the back of the others'. The caller waits for chunks, never for threads, so a worker that is asleep
+or descheduled delays nobody. Workers spin during a run, and park soon after it.
+
+Teams are never freed, and a job is read only after claiming one of its chunks. So a worker that
+is late to notice the end of a run can at worst help the next.
+"""
+
+from __future__ import annotations
+
+from onnxjit import dsl
+from onnxjit.core.dtypes import INT64
+from onnxjit.dsl import Pointer, Value
+from onnxjit.native import heap, system
+from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
+from onnxjit.native.spinning import pause, spin_until
+
+MOST_THREADS = 512
+_UNBORN, _ASLEEP, _IDLE = range(3)
+_CHUNKS_PER_SEAT = 16
+_CHUNK_CYCLES = 2500
+_PAUSES_BEFORE_SLEEP = 2048
+
+
+class Seat(Record):
+    chunks = Field()
+    """The next chunk in the high half, and the end in the low half."""
+    unfinished = Field()
+    team = Word()
+    number = Word()
+
+
+class Job(Record):
+    kernel = Word()
+    arguments = Word()
+    tasks = Word()
+    cycles = Word()
+    scratch_bytes = Word()
+    chunks = Word()
+
+
+class Team(Record):
+    job = Field(Job.words)
+    size = Word()
+    out_of_memory = Word()
+    members = Field(MOST_THREADS, own_line=True)
+    seats = Field(MOST_THREADS * Seat.padded_words(), own_line=True)
+
+
+class Worker(Record):
+    state = Field()
+    """`_UNBORN`, `_ASLEEP`, `_IDLE`, or the address of its seat."""
+    process = Word()
+    scratch = Field()
+    semaphore = Field(system.SEMAPHORE_WORDS)
+    team = Word()
+    """Allocated once, and used by whichever run recruits this worker first."""
+
+
+class Process(Record):
+    """All the state that sessions share. It starts as zeros."""
+
+    heap = Field(heap.Heap.words)
+    processors = Word()
+    busy = Field(own_line=True)
+    """How many threads are at work in runs that are large enough to want a team."""
+    workers = Field(MOST_THREADS * Worker.padded_words(), own_line=True)
+
+
+class Crew(Record):
+    """One run's view of the pool."""
+
+    process = Word()
+    threads = Word()
+    team = Word()
+    counted = Word()
+    """What it has added to `Process.busy`."""
+    scratch = Field()
+
+
+@dsl.subroutine(WORDS)
+def recruit(pointer: Pointer) -> None:
+    """Take idle workers, up to the run's limit, while there are processors for them."""
+    crew = Crew(pointer)
+    process = Process(crew.process)
+    room = dsl.maximum(process.processors, crew.threads)
+    with dsl.when(crew.counted.equals(0)):
+        process.busy.update_atomic("add", 1)
+        crew.counted = 1
+    for number in dsl.loop(dsl.as_size(room - 1)):
+        with dsl.when((crew.counted >= crew.threads) | (process.busy.load_atomic() >= room)):
+            dsl.give()
+        worker = Worker.item(process.workers, dsl.value_of(number))
+        state = worker.state.load_atomic()
+        with dsl.when(state <= _IDLE):
+            _enlist(crew, worker, state)
+
+
+def _enlist(crew: Crew, worker: Worker, state: Value) -> None:
+    process = Process(crew.process)
+    with dsl.when(crew.team.equals(0) & worker.team.equals(0)):
+        storage = Pointer(system.calloc(Team.words + Seat.padded_words(), 8), INT64).integer
+        with dsl.when(storage.equals(0)):
+            dsl.give()
+        with dsl.when(~(worker.pointer + Worker.team).swap_if(0, (storage + 127) & -128)):
+            system.free(storage)
+    team = Team(dsl.select(crew.team.equals(0), worker.team, crew.team))
+    seat = Seat.item(team.seats, crew.counted)
+    seat.team, seat.number = team.pointer.integer, crew.counted
+    with dsl.when(worker.state.swap_if(state, seat.pointer.integer)):
+        process.busy.update_atomic("add", 1)
+        team.members[crew.counted] = worker.pointer.integer
+        crew.team, crew.counted = team.pointer.integer, crew.counted + 1
+        team.size = crew.counted
+        with dsl.when(state.equals(_ASLEEP)):
+            system.signal(worker.semaphore)
+        with dsl.when(state.equals(_UNBORN)):
+            worker.process = crew.process
+            system.create_semaphore(worker.semaphore)
+            system.start_thread(_serve.address(), worker.pointer)
+
+
+@dsl.subroutine(WORDS)
+def dismiss(pointer: Pointer) -> None:
+    crew = Crew(pointer)
+    with dsl.when(crew.counted > 0):
+        for turn in dsl.loop(dsl.as_size(crew.counted - 1)):  # the team's owner goes last
+            worker = Worker(Team(crew.team).members[crew.counted - 1 - dsl.value_of(turn)])
+            worker.state.store_atomic(_IDLE)
+        Process(crew.process).busy.update_atomic("add", -crew.counted)
+        crew.team = crew.counted = 0
+
+
+@dsl.subroutine(WORDS, WORDS, returns=INT64)
+def launch(crew_pointer: Pointer, job_pointer: Pointer) -> Value:
+    """Run every task of a job once. Returns zero if there was no memory for it."""
+    crew, job = Crew(crew_pointer), Job(job_pointer)
+    memory = Process(crew.process).heap
+    with dsl.when(job.tasks <= 0):
+        dsl.give(word(1))
+    chunks = dsl.minimum(
+        dsl.minimum(job.tasks, job.cycles / _CHUNK_CYCLES), crew.counted * _CHUNKS_PER_SEAT
+    )
+    with dsl.when(crew.team.equals(0) | (chunks < 2)):
+        dsl.give(dsl.cast(_run(job, word(0), job.tasks, memory, crew.scratch), INT64))
+    team, seats = Team(crew.team), dsl.minimum(crew.counted, chunks)
+    job.chunks, team.out_of_memory = chunks, 0
+    team.job.store(job_pointer.load(Job.words))
+    for turn in dsl.loop(dsl.as_size(seats)):
+        number = seats - 1 - dsl.value_of(turn)
+        seat, first, end = (
+            Seat.item(team.seats, number),
+            number * chunks / seats,
+            (number + 1) * chunks / seats,
+        )
+        seat.unfinished.store_atomic(end - first, fenced=False)
+        seat.chunks.store_atomic(first << 32 | end, fenced=False)
+    _drain(team.pointer, 0, memory, crew.scratch)
+    for turn in dsl.loop(dsl.as_size(seats)):
+        seat = Seat.item(team.seats, dsl.value_of(turn))
+        spin_until(lambda seat=seat: seat.unfinished.load_atomic().equals(0))  # type: ignore[misc]
+    return 1 - team.out_of_memory
+
+
+def _run(job: Job, begin: Value, end: Value, memory: Pointer, scratch: Pointer) -> Value:
+    ready = dsl.Variable(job.scratch_bytes.equals(0))
+    with dsl.when(~ready.value):
+        ready.value = heap.reserve(memory, scratch, job.scratch_bytes, 1).differs(0)
+    with dsl.when(ready.value):
+        dsl.call_address(
+            job.kernel, None, words_at(job.arguments), begin, end, words_at(scratch[0])
+        )
+    return ready.value
+
+
+def _waiting(chunks: Value) -> Value:
+    return (chunks >> 32) < (chunks & 0xFFFFFFFF)
+
+
+@dsl.subroutine(WORDS, INT64, WORDS, WORDS)
+def _drain(pointer: Pointer, own: Value, memory: Pointer, scratch: Pointer) -> None:
+    """Run chunks until every seat has been seen empty."""
+    team = Team(pointer)
+    size, job = team.size, Job(team.job)
+    for distance in dsl.loop(dsl.as_size(size)):
+        number, stealing = own + dsl.value_of(distance), dsl.truth_of(distance > 0)
+        seat = Seat.item(team.seats, dsl.select(number >= size, number - size, number))
+        with dsl.repeat() as claiming:
+            chunks = seat.chunks.load_atomic()
+            claiming.leave_if(~_waiting(chunks))
+            with dsl.when(
+                seat.chunks.swap_if(chunks, chunks + dsl.select(stealing, word(-1), 1 << 32))
+            ):
+                chunk = dsl.select(stealing, (chunks & 0xFFFFFFFF) - 1, chunks >> 32)
+                each = job.tasks / job.chunks
+                extra = job.tasks - each * job.chunks
+                begin, end = (n * each + n * extra / job.chunks for n in (chunk, chunk + 1))
+                with dsl.when(~_run(job, begin, end, memory, scratch)):
+                    team.out_of_memory = 1
+                seat.unfinished.update_atomic("sub", 1)
+
+
+@dsl.subroutine(WORDS, returns=INT64)
+def _serve(pointer: Pointer) -> None:
+    worker, idle = Worker(pointer), dsl.Variable(word(0))
+    with dsl.repeat():
+        state = worker.state.load_atomic()
+        idle.value = dsl.select(state.equals(_IDLE), idle.value + 1, 0)
+        with dsl.when(state > _IDLE):
+            seat = Seat(state)
+            spin_until(
+                lambda: (
+                    _waiting(seat.chunks.load_atomic()) | worker.state.load_atomic().differs(state)
+                )
+            )
+            with dsl.when(worker.state.load_atomic().equals(state)):
+                _drain(seat.team, seat.number, Process(worker.process).heap, worker.scratch)
+        with dsl.when(state.equals(_IDLE)):
+            pause()
+            with dsl.when(idle.value > _PAUSES_BEFORE_SLEEP):
+                heap.release(worker.scratch[0])
+                worker.scratch[0] = 0
+                worker.state.swap_if(_IDLE, _ASLEEP)
+        with dsl.when(state.equals(_ASLEEP)):
+            system.wait_for(worker.semaphore)

@@ -1,0 +1,215 @@
+"""An image, loaded and ready to be called."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxjit.core.dtypes import INT64, OBJECT, STRING, Array, DType
+from onnxjit.core.errors import ERRORS, Fail, InvalidArgument, RuntimeException, error
+from onnxjit.core.sizes import describe
+from onnxjit.native import llvm, pool
+from onnxjit.native.assembler import UNSET
+from onnxjit.native.binding import Descriptor
+from onnxjit.native.driver import Frame, Status
+from onnxjit.native.handles import Handles
+from onnxjit.native.image import HostCall, Image, Slot
+from onnxjit.native.runtime import runtime
+
+_HOST = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The program was compiled on a guess that this run contradicts."""
+
+    symbols: dict[str, int]
+    """The sizes that the run had found by then."""
+
+
+class _Run(threading.local):
+    """What a call back into Python needs to know about the run on its thread."""
+
+    program: Program
+    handles: Handles
+    failure: BaseException | None = None
+
+
+_RUN = _Run()
+
+
+@_HOST
+def _call_host(frame: int, number: int) -> int:
+    try:
+        _RUN.program.serve(frame, number, _RUN.handles)
+    except BaseException as failure:  # it cannot cross the native frames, so it waits for them
+        _RUN.failure = failure
+        return 1
+    return 0
+
+
+def _native(dtype: DType) -> np.dtype[Any]:
+    return (INT64 if dtype.kind == "handle" else dtype).numpy
+
+
+def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    size = int(np.prod(shape)) * dtype.itemsize
+    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+
+
+class Program:
+    def __init__(self, image: Image, input_names: Sequence[str], threads: int, runs: Array) -> None:
+        """`runs` holds the count of runs, which the variants of a model share."""
+        self.image, self._names = image, tuple(input_names)
+        self._library, self._handles = llvm.Library(image.objects), Handles()
+        self._kept: list[Array] = [runs]
+        shared = runtime()
+        registers = np.array(image.registers, np.int64)
+        for name, register in image.kernels.items():
+            registers[register] = self._library.addresses[name]
+        for register, array in image.constants.items():
+            registers[register] = self._keep(self._constant(array))
+        registers[Frame.host] = ctypes.cast(_call_host, ctypes.c_void_p).value
+        registers[Frame.crew + pool.Crew.process] = shared.process.ctypes.data
+        registers[Frame.crew + pool.Crew.threads] = min(
+            threads or shared.process[pool.Process.processors], pool.MOST_THREADS
+        )
+        descriptor = np.zeros(Descriptor.words, np.int64)
+        for position, value in {
+            Descriptor.code: self._keep(np.array(image.code, np.int64)),
+            Descriptor.registers: self._keep(registers),
+            Descriptor.register_count: len(registers),
+            Descriptor.inputs: self._ports(image.inputs, map(id, self._names)),
+            Descriptor.input_count: len(image.inputs),
+            Descriptor.outputs: self._ports(image.outputs, [0] * len(image.outputs)),
+            Descriptor.output_count: len(image.outputs),
+            Descriptor.blocks: self._keep(np.array(image.blocks, np.int64)),
+            Descriptor.block_count: len(image.blocks),
+            Descriptor.runs: runs.ctypes.data,
+            Descriptor.numpy: shared.numpy,
+            Descriptor.main_thread: shared.main_thread.ctypes.data,
+        }.items():
+            descriptor[position] = value
+        self.call = shared.function_for(descriptor)
+        """See `binding.call`. Hold the program while it runs, and use it only if `is_numeric`."""
+        ports = [*image.inputs, *image.outputs]
+        self.is_numeric = not image.host_calls and all(
+            slot.dtype.kind != "handle" for slot in ports
+        )
+
+    def run(self, feeds: Mapping[str, Array], *controls: Array) -> list[Array] | Mismatch:
+        """Run on contiguous arrays of the right types."""
+        handles = Handles(self._handles)
+        pairs = zip(self._names, self.image.inputs)
+        encoded = {name: handles.encode(feeds[name], slot.dtype) for name, slot in pairs}
+        outer = vars(_RUN).copy()  # a Python operator may run a model of its own
+        _RUN.program, _RUN.handles = self, handles
+        try:
+            results = self.call(encoded, *controls)
+            if isinstance(results, list):
+                return [
+                    handles.decode(x, slot.dtype) for x, slot in zip(results, self.image.outputs)
+                ]
+            return Mismatch({}) if results is None else self.explain(results)
+        finally:
+            vars(_RUN).clear()
+            vars(_RUN).update(outer)
+
+    def explain(self, snapshot: bytes) -> Mismatch:
+        """Raise the error that stopped a run, unless it was a wrong guess."""
+        registers = np.frombuffer(snapshot, np.int64).tolist()
+        status, position = registers[Frame.status], registers[Frame.position]
+        values = {
+            name: registers[r] for name, r in self.image.symbols.items() if registers[r] != UNSET
+        }
+        match status:
+            case Status.GUARD_FAILED:
+                guard = self.image.guards[position]
+                if guard.message is None:
+                    return Mismatch(values)
+                raise error(
+                    InvalidArgument,
+                    f"{guard.origin}: {describe(guard.message, guard.subjects, values)}",
+                )
+            case Status.BAD_INDEX:
+                check, index = registers[registers[Frame.arguments] :][:2]
+                origin = self.image.launches[position].checks[check - 1]
+                raise error(InvalidArgument, f"{origin}: index {index} is out of range")
+            case Status.CANCELLED:
+                raise error(Fail, "Exiting due to terminate flag being set to true.")
+            case Status.HOST_FAILED:
+                assert _RUN.failure is not None
+                raise _RUN.failure
+        reason = (
+            "a size overflows 64 bits"
+            if status == Status.OVERFLOW
+            else "there is not enough memory"
+        )
+        later = (
+            site
+            for start, site in self.image.launches.items()
+            if start >= position and site.origins
+        )
+        raise error(RuntimeException, next((f"{site.origins[0]}: " for site in later), "") + reason)
+
+    def serve(self, frame: int, number: int, handles: Handles) -> None:
+        """Run one of the program's steps in Python."""
+        step: HostCall = self.image.host_calls[number]
+        registers = _view(frame, [len(self.image.registers)], INT64.numpy)
+
+        def read(slot: Slot) -> Array:
+            array = _view(
+                int(registers[slot.address]),
+                registers[list(slot.lengths)].tolist(),
+                _native(slot.dtype),
+            )
+            return handles.decode(array.copy(), slot.dtype)
+
+        try:
+            for slot, result in zip(
+                step.outputs, step.function(*map(read, step.inputs)), strict=True
+            ):
+                array = handles.encode(np.asarray(result, slot.dtype.numpy), slot.dtype)
+                if array.ndim != len(slot.lengths):
+                    raise ValueError(f"a result has rank {array.ndim}, not {len(slot.lengths)}")
+                registers[list(slot.lengths)] = array.shape
+                _view(
+                    runtime().reserve(frame + 8 * slot.address, array.nbytes),
+                    array.shape,
+                    array.dtype,
+                )[...] = array
+        except ERRORS:
+            raise
+        except Exception as failure:
+            kind = RuntimeException if isinstance(failure, MemoryError) else InvalidArgument
+            raise error(kind, f"{step.origin}: {failure}") from failure
+
+    def _constant(self, array: Array) -> Array:
+        if array.dtype != object:
+            return array
+        return self._handles.encode(
+            array, STRING if all(isinstance(x, str) for x in array.flat) else OBJECT
+        )
+
+    def _keep(self, array: Array) -> int:
+        self._kept.append(array)
+        return int(array.ctypes.data)
+
+    def _ports(self, slots: Iterable[Slot], names: Iterable[int]) -> int:
+        words = [
+            number
+            for slot, name in zip(slots, names)
+            for number in (
+                name,
+                id(_native(slot.dtype)),
+                slot.address,
+                len(slot.lengths),
+                *slot.lengths,
+            )
+        ]
+        return self._keep(np.array(words, np.int64))

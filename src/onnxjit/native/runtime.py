@@ -1,0 +1,94 @@
+"""The code and state that every session in the process shares."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from onnxjit.core.dtypes import Array
+from onnxjit.native import binding, heap, llvm, pool, system
+
+_FAST_CALL = 0x80
+_WORD = ctypes.c_int64
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("documentation", ctypes.c_char_p),
+    )
+
+
+def aligned_empty(count: int, dtype: Any, alignment: int = heap.ALIGNMENT) -> Array:
+    size = count * np.dtype(dtype).itemsize
+    raw = np.empty(size + alignment, np.uint8)
+    start = -raw.ctypes.data % alignment
+    return raw[start : start + size].view(dtype)
+
+
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+class Runtime:
+    def __init__(self) -> None:
+        routines = [entry.routine(llvm.host()) for entry in (binding.call, heap.reserve, heap.trim)]
+        self._library = llvm.Library(llvm.compile_all(routines, llvm.host()))
+        call, reserve, trim = (self._library.addresses[routine.name] for routine in routines)
+        self._method = _MethodDefinition(b"run", call, _FAST_CALL, None)
+        self._reserve = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD, _WORD)(reserve)
+        self._trim = ctypes.CFUNCTYPE(None, _WORD, _WORD, _WORD)(trim)
+        self.process = aligned_empty(pool.Process.words, np.int64, 128)
+        self.process[:] = 0
+        self.process[pool.Process.processors] = min(system.usable_processors(), pool.MOST_THREADS)
+        self.main_thread = np.array([threading.main_thread().ident], np.uint64)
+        table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+        self.numpy: int = _python_function("PyCapsule_GetPointer", _WORD, ctypes.py_object, _WORD)(
+            table, 0
+        )
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+        # Workers and results outlive the interpreter's last clean-up, so this is never freed.
+        _python_function("Py_IncRef", None, ctypes.py_object)(self)
+
+    def function_for(self, descriptor: Array) -> Callable[..., Any]:
+        """`binding.call`, bound to a program."""
+        create = _python_function(
+            "PyCFunction_NewEx", ctypes.py_object, _WORD, ctypes.py_object, _WORD
+        )
+        function: Callable[..., Any] = create(ctypes.addressof(self._method), descriptor, 0)
+        return function
+
+    def reserve(self, holder: int, size: int) -> int:
+        """Give the block register at an address this many bytes, and return where they are."""
+        if not (block := self._reserve(self.process.ctypes.data, holder, size, 1)):
+            raise MemoryError(f"cannot allocate {size} bytes")
+        return int(block)
+
+    def free_spare_memory(self) -> None:
+        self._trim(self.process.ctypes.data, 1 << 30, 0)
+
+    def _after_fork(self) -> None:
+        """Only the forking thread exists now. Workers start again when a run wants them."""
+        if self.process[heap.Heap.lock]:
+            self.process[: heap.Heap.words] = 0
+        self.process[pool.Process.busy :] = 0
+        self.main_thread[0] = threading.get_ident()
+
+
+@cache
+def _runtime() -> Runtime:
+    return Runtime()
+
+
+def runtime() -> Runtime:
+    with llvm.LOCK:
+        return _runtime()

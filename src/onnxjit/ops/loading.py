@@ -1,0 +1,242 @@
+"""Reads a model from a path or from bytes, and refuses one that is broken."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto
+
+from onnxjit.core import errors
+from onnxjit.core.errors import Fail, InvalidGraph, InvalidProtobuf, NoSuchFile, error
+from onnxjit.core.ports import Metadata, Port
+from onnxjit.graph import Weight
+from onnxjit.ops import registry
+from onnxjit.ops.model import Body, LocalFunction, Model, Node, Reference
+from onnxjit.ops.tensors import element_type, read_sparse_weight, read_weight, type_name
+
+
+def load_model(source: Path | bytes) -> Model:
+    path = source.absolute() if isinstance(source, Path) else None
+    proto = _parse(source)
+    reader = _Reader(path)
+    model = Model(
+        reader.graph(proto.graph),
+        _opsets(proto.opset_import),
+        {(_domain(f.domain), f.name, f.overload): reader.function(f) for f in proto.functions},
+        Metadata(
+            proto.producer_name,
+            proto.graph.name,
+            proto.domain,
+            proto.doc_string,
+            proto.graph.doc_string,
+            proto.model_version if proto.HasField("model_version") else 2**63 - 1,
+            {entry.key: entry.value for entry in proto.metadata_props},
+        ),
+        reader.weights,
+    )
+    _check(model)
+    return model
+
+
+def _parse(source: Path | bytes) -> onnx.ModelProto:
+    name = f"the file {source}" if isinstance(source, Path) else "the data"
+    try:
+        proto = onnx.ModelProto.FromString(
+            source.read_bytes() if isinstance(source, Path) else source
+        )
+    except FileNotFoundError:
+        raise error(NoSuchFile, f"{name} does not exist") from None
+    except OSError as failure:
+        raise error(Fail, f"{name} cannot be read: {failure.strerror}") from None
+    except DecodeError:
+        raise error(InvalidProtobuf, f"{name} is not an ONNX model, or is cut short") from None
+    if not proto.HasField("graph"):
+        raise error(InvalidProtobuf, f"{name} is not an ONNX model: it holds no graph")
+    return proto
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    opsets = {_domain(entry.domain): entry.version for entry in imports}
+    if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
+        raise error(
+            Fail, f"the model needs opset {opsets['']}, but the installed onnx stops at {newest}"
+        )
+    return opsets
+
+
+def _check(model: Model) -> None:
+    if model.body.outer:
+        raise error(InvalidGraph, f"the model reads {model.body.outer[0]!r}, which nothing defines")
+    for port in model.body.inputs:
+        if not port.type:
+            raise error(InvalidGraph, f"input {port.name!r} has no type")
+    parts = [
+        (model.body, model.opsets),
+        *((f.body, model.opsets | f.opsets) for f in model.functions.values()),
+    ]
+    for body, opsets in parts:
+        for node in body.all_nodes():
+            if (node.domain, node.op_type, node.overload) not in model.functions:
+                registry.find(node, opsets)
+
+
+def read_type(name: str, proto: onnx.TypeProto) -> Port:
+    match proto.WhichOneof("value"):
+        case "tensor_type" if proto.tensor_type.elem_type:
+            dtype, dims = element_type(proto.tensor_type.elem_type), proto.tensor_type.shape.dim
+            shape = tuple(
+                d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or None
+                for d in dims
+            )
+            return Port(
+                name,
+                f"tensor({type_name(dtype)})",
+                dtype,
+                shape if proto.tensor_type.HasField("shape") else None,
+            )
+        case "sequence_type":
+            prefix, inner = "seq(", proto.sequence_type.elem_type
+        case "optional_type":
+            prefix, inner = "optional(", proto.optional_type.elem_type
+        case "map_type":
+            prefix, inner = (
+                f"map({type_name(element_type(proto.map_type.key_type))},",
+                proto.map_type.value_type,
+            )
+        case "sparse_tensor_type":
+            raise NotImplementedError("sparse inputs and outputs are not supported")
+        case _:
+            return Port(name)
+    item = read_type(name, inner)
+    return Port(name, f"{prefix}{item.type})", item.dtype, item.shape)
+
+
+def _in_order(
+    nodes: list[Node], defined: Iterable[str]
+) -> tuple[list[Node], dict[str, Node | None]]:
+    """The nodes after their inputs, and what defines each name."""
+    makers: dict[str, Node | None] = dict.fromkeys(defined)
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            if name in makers:
+                raise error(InvalidGraph, f"{node.label} defines {name!r} a second time")
+            makers[name] = node
+    needs = {node: [maker for name in node.reads if (maker := makers.get(name))] for node in nodes}
+    position = {node: number for number, node in enumerate(nodes)}
+    if all(position[maker] < position[node] for node in nodes for maker in needs[node]):
+        return nodes, makers
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order()), makers
+    except graphlib.CycleError as cycle:
+        raise error(InvalidGraph, f"{cycle.args[1][0].label} depends on its own output") from None
+
+
+class _Reader:
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.weights: list[Weight] = []
+
+    def graph(self, proto: onnx.GraphProto) -> Body:
+        weights = {x.name: self._weight(read_weight, x, x.name) for x in proto.initializer}
+        weights |= {
+            x.values.name: self._weight(read_sparse_weight, x, x.values.name)
+            for x in proto.sparse_initializer
+        }
+        inputs, outputs = ([self._port(x) for x in side] for side in (proto.input, proto.output))
+        return self._body(inputs, outputs, proto.node, weights)
+
+    def function(self, proto: onnx.FunctionProto) -> LocalFunction:
+        body = self._body([*map(Port, proto.input)], [*map(Port, proto.output)], proto.node, {})
+        if body.outer:
+            raise error(
+                InvalidGraph,
+                f"function {proto.name!r} reads {body.outer[0]!r}, which nothing defines",
+            )
+        return LocalFunction(
+            body,
+            _opsets(proto.opset_import),
+            {a.name: self.attribute(a) for a in proto.attribute_proto},
+        )
+
+    def attribute(self, proto: AttributeProto) -> Any:
+        if proto.ref_attr_name:
+            return Reference(proto.ref_attr_name)
+        match proto.type:
+            case AttributeProto.TENSOR:
+                return self._weight(read_weight, proto.t, proto.t.name or proto.name)
+            case AttributeProto.SPARSE_TENSOR:
+                return self._weight(read_sparse_weight, proto.sparse_tensor, proto.name)
+            case AttributeProto.GRAPH:
+                return self.graph(proto.g)
+            case AttributeProto.TYPE_PROTO:
+                return read_type(proto.name, proto.tp)
+        return registry.plain_attribute(proto)
+
+    def _body(
+        self,
+        inputs: list[Port],
+        outputs: list[Port],
+        protos: Iterable[onnx.NodeProto],
+        weights: dict[str, Weight],
+    ) -> Body:
+        nodes, makers = _in_order(
+            list(map(self._node, protos)), [*weights, *(port.name for port in inputs)]
+        )
+        read = [*(name for node in nodes for name in node.reads), *(port.name for port in outputs)]
+        return Body(
+            inputs,
+            outputs,
+            nodes,
+            weights,
+            list(dict.fromkeys(name for name in read if name not in makers)),
+        )
+
+    def _node(self, proto: onnx.NodeProto) -> Node:
+        outputs = tuple(proto.output)
+        name = (
+            repr(proto.name) if proto.name else f"with output {next(filter(None, outputs), '')!r}"
+        )
+        label = f"{proto.op_type} node {name}"
+        try:
+            attributes = {
+                attribute.name: self.attribute(attribute) for attribute in proto.attribute
+            }
+        except ValueError as failure:
+            raise error(InvalidGraph, f"{label} has a broken attribute: {failure}") from None
+        return Node(
+            label,
+            _domain(proto.domain),
+            proto.op_type,
+            tuple(proto.input),
+            outputs,
+            attributes,
+            proto.overload,
+        )
+
+    def _port(self, proto: onnx.ValueInfoProto) -> Port:
+        port: Port = _blaming(f"value {proto.name!r}", lambda: read_type(proto.name, proto.type))
+        return port
+
+    def _weight(self, read: Callable[[Any, Path | None], Weight], proto: Any, name: str) -> Weight:
+        self.weights.append(_blaming(f"tensor {name!r}", lambda: read(proto, self.path)))
+        return self.weights[-1]
+
+
+def _blaming(subject: str, action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except FileNotFoundError as failure:
+        raise error(NoSuchFile, f"{subject}: {failure}") from None
+    except NotImplementedError as failure:
+        raise error(errors.NotImplemented, f"{subject}: {failure}") from None
+    except (ValueError, TypeError, IndexError, OSError, MemoryError) as failure:
+        raise error(InvalidGraph, f"{subject}: {failure}") from None

@@ -1,0 +1,102 @@
+"""ONNX's element types and stored tensors."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from onnxjit.core import dtypes
+from onnxjit.core.dtypes import Array, DType
+from onnxjit.graph import Weight
+
+_NAMES = (  # by ONNX's number for each
+    "- float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64 - - "
+    "bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn "
+    "float8_e8m0fnu uint2 int2 float6_e2m3fn float6_e3m2fn"
+)
+_TYPES = {code: dtypes.named(name) for code, name in enumerate(_NAMES.split()) if name != "-"}
+CODES = {dtype: code for code, dtype in _TYPES.items()}
+
+
+def element_type(code: int) -> DType:
+    if code in (TensorProto.COMPLEX64, TensorProto.COMPLEX128):
+        raise NotImplementedError("complex tensors are not supported")
+    if code not in _TYPES:
+        raise ValueError(f"{code} is not an element type")
+    return _TYPES[code]
+
+
+def type_name(dtype: DType) -> str:
+    """As schemas and onnxruntime spell it inside `tensor(...)`."""
+    return str(TensorProto.DataType.Name(CODES[dtype])).lower()
+
+
+def read_weight(proto: TensorProto, model_path: Path | None) -> Weight:
+    """Data in another file is not read until it is needed."""
+    dtype, shape = element_type(proto.data_type), tuple(proto.dims)
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its shape {list(shape)} has a negative length")
+    if proto.data_location != TensorProto.EXTERNAL:
+        array = numpy_helper.to_array(proto)
+        return Weight(dtype, shape, lambda: array)
+    entries = {entry.key: entry.value for entry in proto.external_data}
+    path = _external_path(entries.get("location", ""), model_path)
+    offset, size = int(entries.get("offset", 0)), _stored_bytes(dtype, shape)
+    if dtype.kind == "handle" or int(entries.get("length", size)) != size:
+        raise ValueError(f"its external data does not suit {dtype}{list(shape)}")
+    if offset < 0 or offset + size > path.stat().st_size:
+        raise ValueError(f"its data lies beyond the end of {path}")
+    return Weight(dtype, shape, partial(_map_file, path, offset, dtype, shape), borrowed=True)
+
+
+def read_sparse_weight(proto: SparseTensorProto, model_path: Path | None) -> Weight:
+    values, indices = (read_weight(part, model_path) for part in (proto.values, proto.indices))
+    shape, positions = tuple(proto.dims), indices.read()
+    dense = (
+        np.full(shape, "", object)
+        if values.dtype.kind == "handle"
+        else np.zeros(shape, values.dtype.numpy)
+    )
+    dense.flat[
+        np.ravel_multi_index(tuple(positions.T), shape) if positions.ndim == 2 else positions
+    ] = values.read()
+    return Weight(values.dtype, shape, lambda: dense)
+
+
+def _stored_bytes(dtype: DType, shape: tuple[int, ...]) -> int:
+    return -(-math.prod(shape) * (8 if dtype is dtypes.BOOL else dtype.bits) // 8)
+
+
+def _map_file(path: Path, offset: int, dtype: DType, shape: tuple[int, ...]) -> Array:
+    if not (size := _stored_bytes(dtype, shape)):
+        return np.zeros(shape, dtype.numpy)
+    raw = np.asarray(np.memmap(path, np.uint8, "r", offset, (size,)))
+    if dtype.bits < 8 and dtype is not dtypes.BOOL:
+        return numpy_helper.to_array(
+            TensorProto(data_type=CODES[dtype], dims=shape, raw_data=raw.tobytes())
+        )
+    return raw.view(dtype.numpy).reshape(shape)
+
+
+def _external_path(location: str, model_path: Path | None) -> Path:
+    """It must lie in the model's folder, or beside the file that the model is a link to.
+
+    The second is how the Hugging Face cache stores a model and its data.
+    """
+    if model_path is None:
+        raise ValueError("its data is in another file, so load the model by its path, not as bytes")
+    if PureWindowsPath(location).anchor or ".." in PureWindowsPath(location).parts:
+        raise ValueError(f"its data file {location!r} is outside the model's folder")
+    path = (model_path.parent / location).resolve()
+    if not any(
+        path.is_relative_to(home)
+        for home in (model_path.parent.resolve(), model_path.resolve().parent)
+    ):
+        raise ValueError(f"its data file {location!r} links outside the model's folder")
+    if not path.is_file():
+        raise FileNotFoundError(f"its data file {model_path.parent / location} does not exist")
+    return path

@@ -1,0 +1,209 @@
+"""Traces a model into a function, by calling each node's operator."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnxjit.graph as g
+from onnxjit.core import errors
+from onnxjit.core.dtypes import Array
+from onnxjit.core.errors import InvalidArgument, InvalidGraph, error
+from onnxjit.core.ports import Port
+from onnxjit.core.sizes import Size, Undecidable, equal
+from onnxjit.graph import Function, Tensor
+from onnxjit.ops import registry
+from onnxjit.ops.model import Body, LocalFunction, Model, Node, Reference
+from onnxjit.ops.tensors import CODES, type_name
+
+_DEEPEST_CALLS = 48
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute. Calling it traces its nodes into the current graph."""
+
+    body: Body
+    scope: _Scope
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        if len(arguments) != len(self.body.inputs):
+            raise ValueError(f"its body takes {len(self.body.inputs)} inputs, not {len(arguments)}")
+        values = self.scope.values.new_child(
+            {port.name: x for port, x in zip(self.body.inputs, arguments)}
+        )
+        return replace(self.scope, values=values).run(
+            self.body, [port.name for port in self.body.outputs]
+        )
+
+
+@dataclass(frozen=True)
+class _Scope:
+    model: Model
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Any]
+    attributes: Mapping[str, Any]
+    """Those of the node that called the function being traced."""
+    depth: int = 0
+
+    def run(self, body: Body, results: Sequence[str]) -> list[Any]:
+        graph, values = g.current(), self.values
+        for name, weight in body.weights.items():
+            values.maps[0].setdefault(name, weight)
+        origin, stem = graph.origin, graph.stem
+        for number, node in _needed(body, results):
+            graph.origin, graph.stem = node.label, f"{stem}_{number}"
+            outputs = self._trace(node)
+            outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
+            if any(node.outputs[len(outputs) :]):
+                raise error(InvalidGraph, f"{node.label} has more outputs than its operator gives")
+            values.update(zip(node.outputs, outputs))
+        graph.origin, graph.stem = origin, stem
+        return [self._value(name) for name in results]
+
+    def _value(self, name: str) -> Any:
+        return self._traced(self.values[name]) if name else None
+
+    def _traced(self, value: Any) -> Any:
+        match value:
+            case g.Weight() if math.prod(value.shape) <= g.SMALL:
+                return g.constant(value.read(), value.dtype)
+            case g.Weight():
+                return g.stored(value)
+            case Body():
+                return Subgraph(value, self)
+        return value
+
+    def _trace(self, node: Node) -> Any:
+        inputs = list(map(self._value, node.inputs))
+        attributes = {
+            name: self.attributes[value.name]
+            if isinstance(value, Reference)
+            else self._traced(value)
+            for name, value in node.attributes.items()
+            if not isinstance(value, Reference) or value.name in self.attributes
+        }
+        if function := self.model.functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(node, function, inputs, attributes)
+        operator = registry.find(node, self.opsets)
+        while inputs and not node.inputs[len(inputs) - 1]:
+            inputs.pop()
+        context = {"opset": self.opsets[node.domain], "outputs": len(node.outputs)}
+        keywords = {**operator.defaults, **attributes}
+        if operator.keywords is not None:
+            keywords = {
+                name: value
+                for name, value in (keywords | context).items()
+                if name in operator.keywords
+            }
+        try:
+            _check_types(operator, inputs)
+            return operator.function(*inputs, **keywords)
+        except NotImplementedError as failure:
+            raise error(errors.NotImplemented, f"{node.label}: {failure}") from None
+        except (ValueError, TypeError, LookupError, ArithmeticError, Undecidable) as failure:
+            kind = InvalidArgument if g.current().facts.hints else InvalidGraph
+            raise error(kind, f"{node.label}: {failure}") from failure
+
+    def _call(
+        self, node: Node, function: LocalFunction, inputs: list[Any], attributes: dict[str, Any]
+    ) -> list[Any]:
+        if self.depth >= _DEEPEST_CALLS:
+            raise error(
+                InvalidGraph, f"{node.label}: functions call each other over {_DEEPEST_CALLS} deep"
+            )
+        names = [port.name for port in function.body.inputs]
+        values = ChainMap(dict.fromkeys(names) | dict(zip(names, inputs)))
+        attributes = {
+            name: self._traced(value) for name, value in function.defaults.items()
+        } | attributes
+        scope = _Scope(
+            self.model, self.model.opsets | function.opsets, values, attributes, self.depth + 1
+        )
+        return scope.run(function.body, [port.name for port in function.body.outputs])
+
+
+def _needed(body: Body, results: Sequence[str]) -> list[tuple[int, Node]]:
+    wanted, nodes = set(results), []
+    for number, node in reversed(list(enumerate(body.nodes))):
+        if not wanted.isdisjoint(node.outputs):
+            wanted.update(node.reads)
+            nodes.append((number, node))
+    return nodes[::-1]
+
+
+def _check_types(operator: registry.Operator, inputs: Sequence[Any]) -> None:
+    for position, x in enumerate(inputs if operator.input_types else ()):
+        allowed = operator.input_types[min(position, len(operator.input_types) - 1)]
+        if (
+            isinstance(x, Tensor)
+            and x.dtype in CODES
+            and f"tensor({type_name(x.dtype)})" not in allowed
+        ):
+            raise TypeError(f"input {position} cannot be of type {x.dtype}")
+
+
+def trace_model(
+    model: Model,
+    inputs: Sequence[Port],
+    outputs: Sequence[str],
+    facts: g.Facts,
+    feeds: Mapping[str, Array] | None = None,
+) -> Function:
+    """Guesses follow the feeds and hints of a run, if there has been one.
+
+    If an operator needs a value that they do not give, the function stops there and fails a
+    guard, so that running it finds the value out.
+    """
+    with g.Graph(facts).tracing() as graph:
+        values = {
+            port.name: _parameter(number, port, (feeds or {}).get(port.name))
+            for number, port in enumerate(inputs)
+        }
+        _declare_shapes(inputs, graph.parameters)
+        try:
+            return graph.finish(
+                _Scope(model, model.opsets, ChainMap(values), {}).run(model.body, outputs)
+            )
+        except g.ValueNeeded:
+            if feeds is None:
+                raise
+            graph.effect(g.Guard(equal(0, 1)))
+            return graph.finish([])
+
+
+def _parameter(number: int, port: Port, feed: Array | None) -> Tensor:
+    graph = g.current()
+    if port.dtype is None or not port.is_tensor:
+        raise error(
+            errors.NotImplemented, f"input {port.name!r} has the unsupported type {port.type}"
+        )
+    if feed is None and port.shape is None:
+        raise g.ValueNeeded
+    rank = len(port.shape or ()) if feed is None else feed.ndim
+    lengths = [graph.facts.new_symbol(f"input{number}") for _ in range(rank)]
+    parameter = graph.parameter(port.dtype, lengths)
+    if feed is not None:
+        graph.facts.fed[parameter] = feed
+        graph.facts.hints.update(zip((length.atom for length in lengths), feed.shape))
+    return parameter
+
+
+def _declare_shapes(ports: Sequence[Port], parameters: Sequence[Tensor]) -> None:
+    """A declared length is required. Lengths of one name are only assumed to be equal."""
+    named: dict[str, Size] = {}
+    for port, parameter in zip(ports, parameters):
+        g.current().origin, shape = f"input {port.name!r}", parameter.shape
+        for length, declared in zip(shape, port.shape or ()):
+            if isinstance(declared, int):
+                g.require(
+                    equal(length, declared),
+                    "its shape is {}, but the model expects {}",
+                    shape,
+                    port.shape,
+                )
+            elif declared is not None and declared.isidentifier():
+                g.assume(equal(length, named.setdefault(declared, length)))

@@ -1,0 +1,18 @@
+"""Graph to graph: the same results for less work."""
+
+from __future__ import annotations
+
+from onnxjit.graph import Function
+from onnxjit.rewrite import layout, raising, simplify
+from onnxjit.rewrite.engine import Rules, rewrite
+
+__all__ = ["Rules", "optimize", "rewrite"]
+
+# Raising comes first, while a normalisation's axis is still the last.
+_PASSES = (Rules(simplify.RULES, raising.RULES), Rules(simplify.RULES, layout.RULES, raising.RULES))
+
+
+def optimize(function: Function) -> Function:
+    for rules in _PASSES:
+        function = rewrite(function, rules)
+    return function
