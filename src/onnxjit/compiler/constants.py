@@ -66,8 +66,8 @@ class Constants:
         """An aligned, contiguous array for each. New ones share one block, for huge pages' sake."""
         recipes: dict[Tensor, int] = {}
         for tensor in g.ancestry(tensors):
-            recipe = tensor.op, *(recipes[x] for x in tensor.inputs)
-            recipes[tensor] = self._recipes.setdefault(recipe, len(self._recipes))
+            key = tensor.op, *(recipes[x] for x in tensor.inputs)
+            recipes[tensor] = self._recipes.setdefault(key, len(self._recipes))
         new = {recipes[tensor]: tensor for tensor in tensors if recipes[tensor] not in self._arrays}
         sizes = g.static(round_up(byte_count(tensor), ALIGNMENT) for tensor in new.values())
         free = aligned_empty(sum(sizes), np.uint8)

@@ -64,7 +64,7 @@ class Code(g.Elements[Value]):
 
     def apply(self, function: str, dtype: DType, *operands: Value) -> Value:
         if function in ("cast", "bitcast"):
-            return (dsl.cast if function == "cast" else dsl.bitcast)(*operands, dtype)  # type: ignore[call-arg]
+            return (dsl.cast if function == "cast" else dsl.bitcast)(operands[0], dtype)
         return dsl.SCALARS[function](*operands)
 
     def number(self, size: Size, dtype: DType) -> Value:

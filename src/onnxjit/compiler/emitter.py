@@ -66,7 +66,7 @@ def _stages(steps: Sequence[Step]) -> list[tuple[list[Tensor], list[Step]]]:
     for step in steps:
         if isinstance(step, Tensor) and isinstance(step.op, g.Guard):
             numbers = (first_known.get(atom, 0) for atom in symbols_of(step.op.condition.margin))
-            stages[max(numbers, default=0)][0].append(step)
+            stages[max(numbers, default=-1)][0].append(step)
             continue
         stages[-1][1].append(step)
         if symbols := _defined(step):
@@ -138,7 +138,8 @@ class _Emitter:
         return Slot(tensor.dtype, address, tuple(map(self.asm.size, tensor.shape)))
 
     def _guard(self, tensor: Tensor) -> None:
-        assert isinstance(guard := tensor.op, g.Guard)
+        guard = tensor.op
+        assert isinstance(guard, g.Guard)
         position = self.asm.emit(
             Code.GUARD, self.asm.size(guard.condition.margin), guard.condition.exact
         )

@@ -11,7 +11,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 LARGEST = 1 << 48
@@ -246,11 +246,11 @@ def symbols_of(*sizes: Size) -> frozenset[Atom]:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return reduce(lambda left, right: left * right, sizes, 1)
+    return math.prod(sizes)
 
 
 def total(sizes: Iterable[Size]) -> Size:
-    return reduce(lambda left, right: left + right, sizes, 0)
+    return sum(sizes)
 
 
 def ceil_divide(size: Size, divisor: Size) -> Size:

@@ -138,7 +138,7 @@ def _encode(x: Value, dtype: DType) -> Value:
     width = form.exponent_bits + form.mantissa_bits
     ones = (1 << width) - 1
     if not form.signed:
-        code = select(x <= 2.0**-form.bias, 0, minimum(code, ones))
+        code = select(x < 1.5 * 2.0**-form.bias, 0, minimum(code, ones))
         return convert("trunc", select(x > 0, code, ones), dtype)
     # Adding this lets the processor round a subnormal to its last place.
     magic = x.like(2.0 ** (1 - form.bias + dropped))

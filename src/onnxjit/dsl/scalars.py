@@ -66,7 +66,7 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "negate": Value.__neg__,
     "abs": Value.__abs__,
     "and": Value.__and__,
-    "or": Value.__or__,
+    "or": lambda left, right: left | right,
     "xor": Value.__xor__,
     "not": Value.__invert__,
     "shift_left": _shift_left,

@@ -45,7 +45,9 @@ class Reduce(Op):
             return super().fold(x)
         rule: Any = SCALARS[self.combiner].on_sizes
         each = np.frompyfunc(rule, 2, 1)
-        return fold_left(lambda a, axis: each.reduce(a, axis, keepdims=True), self.axes, x.value)
+        return np.asarray(
+            fold_left(lambda a, axis: each.reduce(a, axis, keepdims=True), self.axes, x.value)
+        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class WindowReduce(Op):
         [x] = inputs
         return Type(x.dtype, tuple(w.count(size) for w, size in zip(self.windows, x.shape)))
 
-    def evaluate(self, *inputs: Array) -> Array:
+    def evaluate(self, *inputs: Array) -> Any:
         [x] = inputs
         fill = dtypes.from_numpy(x.dtype).identity(self.combiner)
         return fold_left(_ufunc(self.combiner), (tap for _, tap in taps(x, self.windows, fill)))

@@ -181,10 +181,12 @@ def _fed_values(tensor: Tensor) -> Array | None:
     """The tensor in the run that asked for this trace, if small feeds alone decide it."""
     fed = current().facts.fed
     tensors = ancestry([tensor]) if fed else []
-    if tensors and all(x in fed or (x.op.foldable and x.op.is_static) for x in tensors):
-        if all(fed[x].size <= _MOST_VALUES for x in tensors if x in fed):
-            return compute(tensors, {x: fed[x] for x in tensors if x in fed}, {})[tensor]
-    return None
+    if not tensors or not all(
+        fed[x].size <= _MOST_VALUES if x in fed else x.op.foldable and x.op.is_static
+        for x in tensors
+    ):
+        return None
+    return compute(tensors, {x: fed[x] for x in tensors if x in fed}, {})[tensor]
 
 
 def _settle(claim: Claim) -> tuple[Condition, bool | None]:

@@ -352,13 +352,18 @@ class Graph:
         op = tensor.op
         if isinstance(op, Literal):
             tensor.known = op.evaluate()
-        elif op.foldable and all(x.known is not None for x in tensor.inputs) and op.is_static:
-            if all(isinstance(size, int) for size in tensor.shape) and tensor.size <= SMALL:
-                with np.errstate(all="ignore"):
-                    value = op.fold(*tensor.inputs)
-                if value is not None:
-                    return self.apply(Literal.of(value, tensor.dtype))
-        return tensor
+            return tensor
+        known = op.foldable and all(x.known is not None for x in tensor.inputs) and op.is_static
+        if not (
+            known
+            and isinstance(size := tensor.size, int)
+            and size <= SMALL
+            and all(isinstance(n, int) for n in tensor.shape)
+        ):
+            return tensor
+        with np.errstate(all="ignore"):
+            value = op.fold(*tensor.inputs)
+        return tensor if value is None else self.apply(Literal.of(value, tensor.dtype))
 
 
 _CURRENT: ContextVar[Graph] = ContextVar("graph")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -103,10 +104,9 @@ class Slice(View):
         [x] = inputs
         if 0 in self.shape:
             return np.zeros(static(self.shape), x.dtype)
-        onwards = x[
-            (*(slice(start, None, step) for start, step in zip(self.starts, self.steps)), ...)
-        ]
-        return onwards[(*map(slice, self.shape), ...)]
+        onwards: Any = (*map(slice, self.starts, [None] * x.ndim, self.steps), ...)
+        leading: Any = (*map(slice, self.shape), ...)
+        return np.asarray(x[onwards][leading])
 
     def source(self, index: Index, input_shape: Shape) -> Index:
         return tuple(start + i * step for start, i, step in zip(self.starts, index, self.steps))

@@ -63,9 +63,9 @@ class Nest:
             dividend, divisor = quotient.operands
             for position, loop in enumerate(self.loops):
                 stride = stride_of(dividend, loop.variable)
-                if stride in (None, 0) or divisor % stride != 0:  # type: ignore[operator]
+                if stride is None or stride == 0 or divisor % stride != 0:
                     continue
-                inner = divisor // stride  # type: ignore[operator]
+                inner = divisor // stride
                 if (
                     inner not in (1, -1, loop.extent)
                     and estimate(inner) > 0

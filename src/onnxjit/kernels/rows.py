@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from onnxjit import dsl
-from onnxjit.core.sizes import Expression, Size, ceil_divide, product, round_up
+from onnxjit.core.sizes import Expression, Index, Size, ceil_divide, product, round_up
 from onnxjit.dsl import Pointer, Value
 from onnxjit.kernels.access import Lanes, Sink, Source, fitting_width, vectors
 from onnxjit.kernels.reduction import chained_width
@@ -30,14 +31,16 @@ def exponentiate(row: Pointer, length: Size, load: Callable[[Expression, Lanes],
     return dsl.fold_lanes(total.value, Value.__add__)
 
 
+def _load_column(source: Source, row: Index, column: Size, lanes: Lanes) -> Value:
+    return source.load((*row, column), lanes)
+
+
 def softmax(work: Work, sink: Sink, source: Source) -> None:
     *outer, length = source.shape
     width = fitting_width(length, dsl.target().lanes(source.dtype))
     row = work.scratch(source.dtype, round_up(length, width))
     for index in work.grid(outer, product(outer) * (length + 40)):
-        scale = 1 / exponentiate(
-            row, length, lambda i, lanes, at=index: source.load((*at, i), lanes)
-        )  # type: ignore[misc]
+        scale = 1 / exponentiate(row, length, partial(_load_column, source, index))
         for column, lanes in vectors(length, width):
             sink.store((*index, column), (row + column).load(width) * scale, lanes)
 

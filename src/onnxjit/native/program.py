@@ -43,7 +43,6 @@ class _Run(threading.local):
 _RUN = _Run()
 
 
-@_HOST
 def _call_host(frame: int, number: int) -> int:
     try:
         _RUN.program.serve(frame, number, _RUN.handles)
@@ -53,13 +52,18 @@ def _call_host(frame: int, number: int) -> int:
     return 0
 
 
+_HOST_CALLBACK = _HOST(_call_host)
+
+
 def _native(dtype: DType) -> np.dtype[Any]:
     return (INT64 if dtype.kind == "handle" else dtype).numpy
 
 
 def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     size = int(np.prod(shape)) * dtype.itemsize
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(
+        shape
+    )
 
 
 class Program:
@@ -74,7 +78,7 @@ class Program:
             registers[register] = self._library.addresses[name]
         for register, array in image.constants.items():
             registers[register] = self._keep(self._constant(array))
-        registers[Frame.host] = ctypes.cast(_call_host, ctypes.c_void_p).value
+        registers[Frame.host] = ctypes.cast(_HOST_CALLBACK, ctypes.c_void_p).value or 0
         registers[Frame.crew + pool.Crew.process] = shared.process.ctypes.data
         registers[Frame.crew + pool.Crew.threads] = min(
             threads or shared.process[pool.Process.processors], pool.MOST_THREADS

@@ -31,7 +31,7 @@ def aligned_empty(count: int, dtype: Any, alignment: int = heap.ALIGNMENT) -> Ar
     size = count * np.dtype(dtype).itemsize
     raw = np.empty(size + alignment, np.uint8)
     start = -raw.ctypes.data % alignment
-    return raw[start : start + size].view(dtype)
+    return np.asarray(raw[start : start + size].view(dtype))
 
 
 def _python_function(name: str, result: Any, *parameters: Any) -> Any:

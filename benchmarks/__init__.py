@@ -1,0 +1,1 @@
+"""onnxjit beside onnxruntime and OpenVINO. Run `python -m benchmarks --help`."""

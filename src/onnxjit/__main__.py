@@ -1,0 +1,3 @@
+from onnxjit.cli import app
+
+app(prog_name="onnxjit")

@@ -1,0 +1,119 @@
+import numpy as np
+import onnx
+import pytest
+
+import onnxjit
+from tests.functions import assert_close, noise
+from tests.models import load, parse
+
+WEIGHTS, X = noise(40, 30), noise(2, 40)
+
+
+def layer(text="y = MatMul(x, w)"):
+    return parse(f"layer (float[n, 40] x) => (float[n, 30] y) {{ {text} }}", w=WEIGHTS)
+
+
+def save_apart(folder, location="weights.bin"):
+    model = layer()
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights.bin")
+    model.graph.initializer[0].external_data[0].value = location
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+def assert_works(source):
+    assert_close(onnxjit.InferenceSession(source).run(None, {"x": X})[0], X @ WEIGHTS)
+
+
+def test_paths_and_bytes(tmp_path):
+    path = tmp_path / "modèle 模型.onnx"
+    onnx.save(layer(), path)
+    for source in path, str(path), path.read_bytes():
+        assert_works(source)
+
+
+def test_external_data_through_a_hub_cache(tmp_path):
+    (tmp_path / "blobs").mkdir()
+    (tmp_path / "snapshot").mkdir()
+    save_apart(tmp_path / "blobs", "data")
+    (tmp_path / "snapshot/net.onnx").symlink_to("../blobs/model.onnx")
+    (tmp_path / "snapshot/data").symlink_to("../blobs/weights.bin")
+    assert_works(tmp_path / "snapshot/net.onnx")
+
+
+def test_data_more_than_4_gib_into_its_file(tmp_path):
+    model = onnx.load(path := save_apart(tmp_path), load_external_data=False)
+    [offset] = (
+        entry for entry in model.graph.initializer[0].external_data if entry.key == "offset"
+    )
+    offset.value = str(5 << 30)
+    path.write_bytes(model.SerializeToString())
+    with open(tmp_path / "weights.bin", "wb") as sparse:
+        sparse.seek(5 << 30)
+        sparse.write(WEIGHTS.tobytes())
+    assert_works(path)
+
+
+def test_a_later_variant_needs_neither_the_files_nor_a_second_copy(tmp_path):
+    text = "g (float[a, 40] x, float[b, 30] z) => (float[a, 30] y) { p = MatMul(x, w)\n y = Add(p, z) }"
+    onnx.save(parse(text, w=WEIGHTS), tmp_path / "m.onnx", save_as_external_data=True, location="w")
+    session = onnxjit.InferenceSession(tmp_path / "m.onnx")
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"")
+    assert_close(session.run(None, {"x": X, "z": noise(1, 30)})[0], X @ WEIGHTS + noise(1, 30))
+    first, second = (list(v.program.image.constants.values()) for v in session._engine.variants)
+    assert np.shares_memory(*first, *second)
+    np.testing.assert_array_equal(session._engine.model.weights[0].read(), WEIGHTS)
+
+
+@pytest.mark.parametrize("location", ["../secret", "/etc/hostname", "link"])
+def test_external_data_stays_in_the_folder(tmp_path, location):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "secret").write_bytes(WEIGHTS.tobytes())
+    (tmp_path / "home/link").symlink_to(tmp_path / "secret")
+    with pytest.raises(onnxjit.InvalidGraph, match="outside the model's folder"):
+        onnxjit.InferenceSession(save_apart(tmp_path / "home", location))
+
+
+def test_missing_and_short_data(tmp_path):
+    path = save_apart(tmp_path)
+    with pytest.raises(onnxjit.InvalidGraph, match="by its path"):
+        onnxjit.InferenceSession(path.read_bytes())
+    (tmp_path / "weights.bin").write_bytes(b"short")
+    with pytest.raises(onnxjit.InvalidGraph, match=r"tensor 'w'.*beyond the end"):
+        onnxjit.InferenceSession(path)
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(onnxjit.NoSuchFile, match=r"weights\.bin"):
+        onnxjit.InferenceSession(path)
+
+
+def test_broken_files(tmp_path):
+    with pytest.raises(onnxjit.NoSuchFile, match=r"absent\.onnx"):
+        onnxjit.InferenceSession(tmp_path / "absent.onnx")
+    for content in b"", b"<html>Not found</html>", layer().SerializeToString()[:900]:
+        with pytest.raises(onnxjit.InvalidProtobuf, match="not an ONNX model"):
+            onnxjit.InferenceSession(content)
+    with pytest.raises(TypeError):
+        onnxjit.InferenceSession(layer())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("y = Frobnicate(x)", "Frobnicate node with output 'y'"),
+        ("y = MatMul(x, nothing)", "'nothing', which nothing defines"),
+        ("y = MatMul(w, w)", r"MatMul node .* cannot multiply \[40, 30\] by \[40, 30\]"),
+        ("y = MatMul(x)", "does not have the inputs"),
+        ("y = Relu<slope = 2>(x)", "unknown attribute 'slope'"),
+        ("y = Not(x)", "cannot be of type float32"),
+        ("y = Relu(z)\n z = Relu(y)", "depends on its own output"),
+        ("y = Relu(x)\n y = Neg(x)", "a second time"),
+    ],
+)
+def test_broken_graphs_are_refused_on_loading(text, message):
+    with pytest.raises(onnxjit.InvalidGraph, match=message):
+        load(layer(text))
+
+
+def test_nodes_may_come_in_any_order():
+    assert_works(layer("y = MatMul(z, w)\n z = Identity(x)").SerializeToString())
