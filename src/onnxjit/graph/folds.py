@@ -81,7 +81,8 @@ class WindowReduce(Op):
     def evaluate(self, *inputs: Array) -> Any:
         [x] = inputs
         fill = dtypes.from_numpy(x.dtype).identity(self.combiner)
-        return fold_left(_ufunc(self.combiner), (tap for _, tap in taps(x, self.windows, fill)))
+        elements = (tap for _, tap in taps(x, self.windows, fill))
+        return np.asarray(fold_left(_ufunc(self.combiner), elements))
 
     def fold(self, *inputs: Tensor) -> Array | None:
         return super().fold(*inputs) if inputs[0].op.is_static else None

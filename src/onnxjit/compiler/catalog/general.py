@@ -1,52 +1,16 @@
-"""The kernel for each op that is not elementwise, and how it takes its operands."""
+"""Kernels for the folds, the products and the composites of neural networks."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
-from typing import Any
 
 import onnxjit.graph as g
 from onnxjit import dsl
 from onnxjit.compiler import lowering
+from onnxjit.compiler.catalog.table import IN_PLACE, MEMORY, OFTEN, ONCE, kernel
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Index
 from onnxjit.kernels import attention, depthwise, product, reduction, rows, scatter, sort
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.work import Work
-
-
-class Reading(Enum):
-    ONCE = auto()
-    """A `Source` whose elements are each loaded about once, so arithmetic may be fused into it."""
-    OFTEN = auto()
-    """A `Source` into which only movement is fused."""
-    MEMORY = auto()
-    """A `Memory`."""
-    IN_PLACE = auto()
-    """It is copied to the result first, and the kernel gets that as a `Memory`, and no sink."""
-
-
-ONCE, OFTEN, MEMORY, IN_PLACE = Reading
-
-
-@dataclass(frozen=True)
-class Entry:
-    write: Callable[..., None]
-    """Takes the work, the op, the sink and the operands."""
-    readings: tuple[Reading, ...]
-    """The last goes for any further operands."""
-
-    def reading(self, position: int) -> Reading:
-        return self.readings[min(position, len(self.readings) - 1)]
-
-
-CATALOG: dict[type[g.Op], Entry] = {}
-
-
-def kernel(op: type[g.Op], *readings: Reading) -> Callable[[Callable[..., None]], Any]:
-    return lambda write: CATALOG.setdefault(op, Entry(write, readings))
 
 
 @kernel(g.Reduce, ONCE)
