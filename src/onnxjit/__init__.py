@@ -1,5 +1,6 @@
 """Runs ONNX models on a CPU by compiling them to machine code, behind onnxruntime's interface."""
 
+from onnxjit.api.logs import set_default_logger_severity
 from onnxjit.api.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
 from onnxjit.api.session import InferenceSession, NodeArg
 from onnxjit.core.errors import (
@@ -41,4 +42,5 @@ __all__ = [
     "NotImplemented",
     "RuntimeException",
     "SessionOptions",
+    "set_default_logger_severity",
 ]

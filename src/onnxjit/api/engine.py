@@ -6,6 +6,7 @@ loading and nearly always serves every run. A run that no variant's guards accep
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import onnxjit.graph as g
+from onnxjit.api.logs import LOGGER
 from onnxjit.compiler import Constants, compile_function
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import ERRORS, Fail, error
@@ -95,10 +97,13 @@ class Engine:
         self, function: g.Function, ports: Sequence[Port], outputs: tuple[str, ...]
     ) -> Variant:
         function = optimize(function) if self._optimized else function
-        names = tuple(port.name for port in ports)
+        names, start = tuple(port.name for port in ports), time.perf_counter()
         with llvm.LOCK:  # the constants are shared, and a fork must not find them half made
             image = compile_function(function, llvm.host(), self._constants, self._progress)
             self.compilations += 1
+        LOGGER.info(
+            "compiled %d kernels in %.2f s", len(image.kernels), time.perf_counter() - start
+        )
         return Variant(names, outputs, Program(image, names, self._threads, self._runs))
 
     def _promote(self, variant: Variant) -> None:
