@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onnxjit.core.dtypes import Array
 from onnxjit.core.layout import Window
-from onnxjit.core.sizes import Size, equal
+from onnxjit.core.sizes import Size, clamp, equal
 from onnxjit.graph.arrays import expand_dims, slice_axis, squeeze
 from onnxjit.graph.folds import checked_windows, taps
 from onnxjit.graph.guards import fix, require
@@ -102,10 +102,19 @@ def convolve_transposed(
     """
     count, outputs = len(windows), fix(filters.shape[-1])
     phases: list[Window] = []
+    before: list[Size] = []
+    after: list[Size] = []
     for axis, window in enumerate(checked_windows(windows)):
-        length = -(-window.span // window.stride)
-        filters = _spread(filters, axis, window.dilation, length * window.stride)
-        phases.append(Window(length, before=length - 1, after=length - 1))
+        stride, phase = window.stride, Window(window.size, dilation=window.dilation)
+        if stride > 1:
+            phase = Window(-(-window.span // stride))
+            filters = _spread(filters, axis, window.dilation, phase.size * stride)
+        crops = window.before, window.after + phase.span * stride - window.span
+        # Whole strides of the cropping are never computed.
+        first, last = (clamp(crop // stride, 0, phase.span - 1) for crop in crops)
+        phases.append(replace(phase, before=phase.span - 1 - first, after=phase.span - 1 - last))
+        before.append(first * stride - crops[0])
+        after.append(last * stride - crops[1])
     strides = [window.stride for window in windows]
     split = [n for phase, stride in zip(phases, strides) for n in (phase.size, stride)]
     filters = reshape(filters, [*split, filters.shape[-2], groups, outputs // groups])
@@ -119,8 +128,7 @@ def convolve_transposed(
     interleaved = [a for axis in range(count) for a in (1 + axis, count + 2 + axis)]
     y = transpose(y, [0, *interleaved, count + 1, 2 * count + 2])
     y = reshape(y, [batch, *(n * stride for n, stride in zip(space, strides)), outputs])
-    after = [w.span - phase.size * w.stride - w.after for w, phase in zip(windows, phases)]
-    return pad(y, [0, *(-w.before for w in windows), 0], [0, *after, 0])
+    return pad(y, [0, *before, 0], [0, *after, 0])
 
 
 def _spread(x: Tensor, axis: int, spacing: int, length: Size) -> Tensor:
