@@ -47,6 +47,12 @@ _ERF_ABOVE = (1.12837915, 0.190406961, 0.0527487932, 0.00376563941, 0.0002848834
 _ERF_BELOW = (1.0, 0.502076517, 0.11410932, 0.0149692614, 0.00116254135, 3.80917414e-05)
 _TANH_ABOVE = (1.0, 0.133797196, 0.00349403644, 2.05835101e-05, 1.33191078e-08)
 _TANH_BELOW = (1.0, 0.467130348, 0.0258710805, 0.000328309583, 7.762035e-07)
+_LOG2_TAIL = (  # log2 of the normal distribution's tail, from 0 to 12.5
+    -1.0, -1.15110896, -0.459175108, -0.0525863913, 0.0071610748, -0.000168209539, -0.000205321871,
+    5.80826195e-05, -8.73013442e-06, 8.18599956e-07, -4.77024292e-08, 1.58165979e-09,
+    -2.28036868e-11,
+)  # fmt: skip
+_EXP2 = (1.0, 0.693146978, 0.24022242, 0.0555073376, 0.00967152061, 0.00132647498)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -186,6 +192,18 @@ def erf(x: Value) -> Value:
         if x.dtype is FLOAT32
         else through_libm("erf", x)
     )
+
+
+def normal_cdf(x: Value) -> Value:
+    """(1 + erf(x / sqrt(2))) / 2, with a small relative error in the negative tail too."""
+    if x.dtype is FLOAT64:
+        return through_libm("erfc", x * -math.sqrt(0.5)) * 0.5
+    exponent = polynomial(abs(x), _LOG2_TAIL)
+    magic = 1.5 * 2.0**23 + 127  # adding it leaves the biased whole part in the low bits
+    whole = exponent + magic
+    power = bitcast(bitcast(whole, INT32) << 23, FLOAT32)
+    tail = select(abs(x) > 12.5, 0, polynomial(exponent - (whole - magic), _EXP2) * power)
+    return select(x < 0, tail, 1 - tail)
 
 
 def _sine(x: Value, name: str, quarter_turns: int) -> Value:

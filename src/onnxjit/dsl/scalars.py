@@ -74,6 +74,7 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "less": Value.__lt__,
     "less_equal": Value.__le__,
     "equal": Value.equals,
+    "copy_sign": maths.with_sign,
     "is_nan": is_nan,
     "where": select,
     "copy": lambda x: x,
@@ -91,4 +92,5 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "tanh": maths.tanh,
     "sigmoid": maths.sigmoid,
     "erf": maths.erf,
+    "normal_cdf": maths.normal_cdf,
 }

@@ -56,7 +56,7 @@ from onnxjit.graph.guards import (
     sizes_of,
     value_of,
 )
-from onnxjit.graph.indexing import Gather, Scatter, along, gather, scatter, take
+from onnxjit.graph.indexing import Gather, Scatter, along, gather, scatter, take, true_positions
 from onnxjit.graph.ir import (
     SMALL,
     Elements,
@@ -86,6 +86,7 @@ from onnxjit.graph.maps import (
     clip,
     common_type,
     copy,
+    copy_sign,
     cos,
     elementwise,
     erf,

@@ -107,7 +107,7 @@ class SortOrder(Op):
             order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
         else:
             order = np.argsort(x, kind="stable")
-        return order[..., : static([self.count])[0]].astype(np.int64)
+        return np.asarray(order[..., : static([self.count])[0]], np.int64)
 
     def fold(self, *inputs: Tensor) -> Array | None:
         return super().fold(*inputs) if inputs[0].op.is_static else None

@@ -16,12 +16,14 @@ import numpy as np
 from onnxjit.core.dtypes import INT64, Array
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Index, Shape, Size
-from onnxjit.graph.arrays import expand_dims, subscript
-from onnxjit.graph.guards import require
+from onnxjit.graph.arrays import expand_dims, full, subscript
+from onnxjit.graph.folds import accumulate, reduce
+from onnxjit.graph.guards import length_of, require
 from onnxjit.graph.ir import E, Elements, IndexedOp, Op, Tensor, Type, apply, static
-from onnxjit.graph.maps import broadcast_shapes, cast, common_type, conform, narrow, widen
-from onnxjit.graph.movement import broadcast_to, checked_shape, normal_axis, reshape
+from onnxjit.graph.maps import broadcast_shapes, cast, common_type, conform, narrow, where, widen
+from onnxjit.graph.movement import broadcast_to, checked_shape, normal_axis, reshape, window_of
 from onnxjit.graph.scalars import SCALARS
+from onnxjit.graph.sources import iota
 
 Follows: TypeAlias = tuple[int | None, ...]
 
@@ -143,3 +145,12 @@ def along(axis: int, indices: Tensor) -> list[Tensor | int]:
     """The key that takes positions along one axis and keeps the others."""
     axis = normal_axis(axis, indices.rank)
     return [indices if other == axis else other for other in range(indices.rank)]
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """NumPy's `flatnonzero`. The result's length is a new symbol."""
+    mask = reshape(mask, [mask.size])
+    ones = cast(mask, INT64)
+    count = length_of(reduce(ones, "add"))
+    places = where(mask, accumulate(ones, "add", 0) - 1, count)  # the rest go to a spare place
+    return window_of(scatter(full([count + 1], 0, INT64), [places], iota(mask.size)), [0], [count])

@@ -182,6 +182,7 @@ exp, expm1, log, log1p = map(_unary, ["exp", "expm1", "log", "log1p"])
 sin, cos, atan, tanh = map(_unary, ["sin", "cos", "atan", "tanh"])
 sigmoid, erf, is_nan = map(_unary, ["sigmoid", "erf", "is_nan"])
 minimum, maximum, remainder = map(_binary, ["minimum", "maximum", "remainder"])
+copy_sign = _binary("copy_sign")
 
 
 def where(test: Operand, then: Operand, otherwise: Operand) -> Tensor:

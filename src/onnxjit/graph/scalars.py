@@ -53,6 +53,10 @@ def _erf(x: Array) -> Array:
     return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
 
 
+def _normal_cdf(x: Array) -> Array:
+    return np.asarray(np.frompyfunc(lambda n: math.erfc(-n / math.sqrt(2)) / 2, 1, 1)(x), x.dtype)
+
+
 def convert(x: Array, dtype: DType) -> Array:
     source = dtypes.from_numpy(x.dtype)
     x = x.astype(source.arithmetic.numpy, copy=False)
@@ -99,6 +103,7 @@ SCALARS = {
     "equal": Scalar(
         np.equal, _ANY, lambda a, b: equal(a, b).as_size(), is_test=True, commutes=True
     ),
+    "copy_sign": Scalar(np.copysign, _FLOATS),
     "is_nan": Scalar(np.isnan, _FLOATS, is_test=True),
     "where": Scalar(np.where, _ANY, lambda test, a, b: test * a + (1 - test) * b),
     "copy": Scalar(np.copy, _ANY),
@@ -116,6 +121,7 @@ SCALARS = {
     "tanh": Scalar(np.tanh, _FLOATS),
     "sigmoid": Scalar(lambda x: np.exp(-np.logaddexp(0, -x.astype(np.float64))), _FLOATS),
     "erf": Scalar(_erf, _FLOATS),
+    "normal_cdf": Scalar(_normal_cdf, _FLOATS),
 }
 
 ON_TRUTHS: dict[str, Callable[..., Size]] = {

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import onnxjit.graph as g
+from onnxjit.core.dtypes import FLOAT64
+from onnxjit.core.sizes import equal
 from onnxjit.graph import Tensor
+from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
+from onnxjit.ops.standard.arithmetic import aligned
 
 
 @operator("Relu")
@@ -29,19 +34,113 @@ def hard_swish(x: Tensor) -> Tensor:
     return x * hard_sigmoid(x, alpha=1 / 6, beta=0.5)
 
 
+@operator("PRelu", since=7)
+def parametric_relu(x: Tensor, slope: Tensor) -> Tensor:
+    return g.where(x < 0, slope * x, x)
+
+
+@operator("PRelu")
+def parametric_relu_by_channel(x: Tensor, slope: Tensor) -> Tensor:
+    return parametric_relu(x, aligned(slope, x.rank, 1) if slope.rank == 1 < x.rank else slope)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return g.where(x > alpha, x, 0)
+
+
+@operator("Elu")
+def elu(x: Tensor, *, alpha: float) -> Tensor:
+    return g.where(x < 0, alpha * g.expm1(x), x)
+
+
+@operator("Selu")
+def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
+    return gamma * elu(x, alpha=alpha)
+
+
+@operator("Celu")
+def celu(x: Tensor, *, alpha: float) -> Tensor:
+    return g.where(x < 0, alpha * g.expm1(x / alpha), x)
+
+
+@operator("Softplus")
+def softplus(x: Tensor) -> Tensor:
+    return relu(x) + g.log1p(g.exp(-abs(x)))
+
+
+@operator("Softsign")
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+@operator("Mish")
+def mish(x: Tensor) -> Tensor:
+    """tanh(softplus(x)) is a rational function of exp(x), and rounds to 1 from 20 on."""
+    power = g.exp(g.minimum(x, 20))
+    above = power * (power + 2)
+    return x * (above / (above + 2))
+
+
+@operator("Shrink")
+def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
+    wide = x if x.dtype.is_float else g.cast(x, FLOAT64)
+    return g.cast(
+        g.where(wide < -lambd, wide + bias, g.where(wide > lambd, wide - bias, 0)), x.dtype
+    )
+
+
+@operator("Swish")
+def swish(x: Tensor, *, alpha: float) -> Tensor:
+    return x * g.sigmoid(alpha * x)
+
+
 @operator("Gelu")
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    if approximate == "tanh":
-        return 0.5 * x * (1 + g.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * (x * x))))
-    return 0.5 * x * (1 + g.erf(x * math.sqrt(0.5)))
+    """Neither form adds 1 to a number near -1, which would lose the negative tail."""
+    if choice("approximate", approximate, "none", "tanh") == "tanh":
+        slope = math.sqrt(8 / math.pi)
+        return x * g.sigmoid(x * (slope + slope * 0.044715 * (x * x)))
+    return x * g.elementwise("normal_cdf", x)
 
 
-@operator("Softmax", since=13)
-def softmax(x: Tensor, *, axis: int) -> Tensor:
-    return g.softmax(x, axis)
+def _gated(gate: Tensor, value: Tensor) -> Tensor:
+    for claim in equal(gate.rank, value.rank), *map(equal, gate.shape, value.shape):
+        g.require(claim, "the shapes {} and {} differ", gate.shape, value.shape)
+    return gate * value
 
 
-@operator("Softmax")
-def softmax_of_flattened(x: Tensor, *, axis: int) -> Tensor:
-    axis = g.normal_axis(axis, x.rank)
-    return g.reshape(g.softmax(g.merge_axes(x, axis), -1), x.shape)
+@operator("SwiGLU")
+def swish_gated(gate: Tensor, value: Tensor, *, alpha: float) -> Tensor:
+    return _gated(swish(gate, alpha=alpha), value)
+
+
+@operator("GeGLU")
+def gelu_gated(gate: Tensor, value: Tensor, *, approximate: str) -> Tensor:
+    return _gated(gelu(gate, approximate=approximate), value)
+
+
+def log_softmax(x: Tensor, axis: int) -> Tensor:
+    shifted = x - g.reduce(x, "maximum", [axis])
+    return shifted - g.log(g.reduce(g.exp(shifted), "add", [axis]))
+
+
+def hardmax(x: Tensor, axis: int) -> Tensor:
+    if not g.assume(x.shape[g.normal_axis(axis, x.rank)] >= 1):
+        return x
+    return g.cast(g.positions(x.shape, axis).equals(g.arg_reduce(x, "maximum", axis)), x.dtype)
+
+
+def _define_along_axis(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
+    @operator(name, since=13)
+    def along_axis(x: Tensor, *, axis: int) -> Tensor:
+        return function(x, axis)
+
+    @operator(name)
+    def of_flattened(x: Tensor, *, axis: int) -> Tensor:
+        return g.reshape(function(g.merge_axes(x, g.normal_axis(axis, x.rank)), -1), x.shape)
+
+
+_define_along_axis("Softmax", g.softmax)
+_define_along_axis("LogSoftmax", log_softmax)
+_define_along_axis("Hardmax", hardmax)

@@ -22,6 +22,7 @@ def gemm(
     beta: float,
     transA: int,
     transB: int,
+    broadcast: int = 0,
 ) -> Tensor:
     if a.rank != 2 or b.rank != 2:
         raise ValueError(f"it takes matrices, not {list(a.shape)} and {list(b.shape)}")

@@ -1,10 +1,12 @@
-"""Reductions over axes."""
+"""Reductions and running totals over axes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import onnxjit.graph as g
+from onnxjit.core.dtypes import FLOAT64, INT64
 from onnxjit.graph import Tensor
 from onnxjit.ops.registry import operator
 from onnxjit.ops.standard.shapes import given_axes
@@ -12,14 +14,38 @@ from onnxjit.ops.standard.shapes import given_axes
 Reduction = Callable[[Tensor, Sequence[int]], Tensor]
 """It keeps the axes."""
 
+
+def _in_floats(reduction: Reduction) -> Reduction:
+    def of_any_type(x: Tensor, axes: Sequence[int]) -> Tensor:
+        if x.dtype.is_float:
+            return reduction(x, axes)
+        return g.cast(reduction(g.cast(x, FLOAT64), axes), x.dtype)
+
+    return of_any_type
+
+
+def _mean(x: Tensor, axes: Sequence[int]) -> Tensor:
+    if x.dtype.is_integer and x.dtype.bits < 64:  # the sum may not fit where the mean does
+        return g.cast(g.mean(g.cast(x, INT64), axes), x.dtype)
+    return g.mean(x, axes)
+
+
+def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
+    peak = g.reduce(x, "maximum", axes)
+    shift = g.where(abs(peak) < math.inf, peak, 0)
+    return g.log(g.reduce(g.exp(x - shift), "add", axes)) + shift
+
+
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceSum": lambda x, axes: g.reduce(x, "add", axes),
     "ReduceProd": lambda x, axes: g.reduce(x, "multiply", axes),
     "ReduceMin": lambda x, axes: g.reduce(x, "minimum", axes),
     "ReduceMax": lambda x, axes: g.reduce(x, "maximum", axes),
-    "ReduceMean": g.mean,
+    "ReduceMean": _mean,
     "ReduceL1": lambda x, axes: g.reduce(abs(x), "add", axes),
-    "ReduceL2": lambda x, axes: g.sqrt(g.reduce(x * x, "add", axes)),
+    "ReduceL2": _in_floats(lambda x, axes: g.sqrt(g.reduce(x * x, "add", axes))),
+    "ReduceLogSum": _in_floats(lambda x, axes: g.log(g.reduce(x, "add", axes))),
+    "ReduceLogSumExp": _in_floats(_log_sum_exp),
     "ReduceSumSquare": lambda x, axes: g.reduce(x * x, "add", axes),
 }
 
@@ -42,3 +68,22 @@ def _define(name: str, reduction: Reduction) -> None:
 
 for _entry in _REDUCTIONS.items():
     _define(*_entry)
+
+
+def _delayed(x: Tensor, axis: int, first: float) -> Tensor:
+    """Each element's predecessor along the axis."""
+    before, after = (g.replaced([0] * x.rank, axis, amount) for amount in (1, -1))
+    return g.pad(x, before, after, first)
+
+
+def _define_running(name: str, combiner: str) -> None:
+    @operator(name)
+    def accumulate(x: Tensor, given: Tensor, *, exclusive: int, reverse: int) -> Tensor:
+        axis, step = g.normal_axis(g.fix(g.size_of(given)), x.rank), -1 if reverse else 1
+        x = g.slice_axis(x, axis, step=step)
+        x = _delayed(x, axis, x.dtype.identity(combiner)) if exclusive else x
+        return g.slice_axis(g.accumulate(x, combiner, axis), axis, step=step)
+
+
+_define_running("CumSum", "add")
+_define_running("CumProd", "multiply")
