@@ -10,12 +10,12 @@ from onnxjit import dsl
 from onnxjit.compiler.catalog import CATALOG, IN_PLACE
 from onnxjit.compiler.elements import Code, Survey, immediate
 from onnxjit.compiler.fusion import Group
-from onnxjit.compiler.views import ViewChain
 from onnxjit.core.dtypes import DType
 from onnxjit.core.layout import flatten
 from onnxjit.core.sizes import Atom, Index, Shape, Size
 from onnxjit.dsl import Pointer, Routine, Target, Value
 from onnxjit.graph import Tensor
+from onnxjit.graph.views import ViewChain
 from onnxjit.kernels.access import SINGLE, Lanes
 from onnxjit.kernels.fill import fill
 from onnxjit.kernels.work import PARAMETERS, Work

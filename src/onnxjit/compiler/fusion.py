@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 import onnxjit.graph as g
 from onnxjit.compiler.catalog import CATALOG, IN_PLACE, MEMORY, OFTEN
 from onnxjit.compiler.constants import worth_folding
-from onnxjit.compiler.lowering import Result
-from onnxjit.compiler.views import ViewChain
+from onnxjit.compiler.lowered import Result
 from onnxjit.core.sizes import Index, Size
 from onnxjit.graph import Function, Tensor
+from onnxjit.graph.views import ViewChain
 
 _DEEPEST = 32
 _MOST_MEMBERS = 96

@@ -4,6 +4,7 @@ from onnxjit.dsl import maths
 from onnxjit.dsl.builder import builder, target
 from onnxjit.dsl.casts import bitcast, cast, convert
 from onnxjit.dsl.control import Variable, give, loop, repeat, switch, when
+from onnxjit.dsl.dots import byte_operand, dot_add
 from onnxjit.dsl.indices import (
     as_size,
     bind,

@@ -128,5 +128,21 @@ from onnxjit.graph.movement import (
     window_of,
 )
 from onnxjit.graph.products import Convolution, Dot, convolve, convolve_transposed, matmul
+from onnxjit.graph.quantized import (
+    BYTES,
+    BlockDot,
+    IntegerConvolution,
+    IntegerDot,
+    block_matmul,
+    centred,
+    dequantize,
+    integer_convolve,
+    integer_matmul,
+    pack_bits,
+    per_element,
+    saturate,
+    unpack_bits,
+)
 from onnxjit.graph.sources import Iota, Stored, constant, iota, sizes, stored
+from onnxjit.graph.views import ViewChain, strides_of
 from onnxjit.graph.weights import Weight

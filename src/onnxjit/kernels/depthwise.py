@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from onnxjit import dsl
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Index, ceil_divide, product, round_up
-from onnxjit.dsl import Pointer
+from onnxjit.dsl import Pointer, Value
 from onnxjit.kernels.access import Memory, Sink, fitting_width, vectors
 from onnxjit.kernels.work import Work
 
@@ -18,24 +18,24 @@ _PIXELS = 4  # neighbours computed together, which share most of their loads
 
 
 def convolve_depthwise(
-    work: Work, sink: Sink, image: Memory, filters: Memory, windows: Sequence[Window]
+    work: Work, sink: Sink, image: Memory, filters: Memory, windows: Sequence[Window], fill: Value
 ) -> None:
-    """`filters` is [*window, 1, channels]. A pixel in the padding is read from a row of zeros."""
+    """`filters` is [*window, 1, channels]. A pixel in the padding is read from a row of `fill`."""
     *outer, length, channels = sink.shape
     *across, along = windows
     dtype = sink.dtype
     width = fitting_width(channels, dsl.target().lanes(dtype))
-    zeros = work.scratch(dtype, round_up(channels, width))
+    padding = work.scratch(fill.dtype, round_up(channels, width))
     for channel in dsl.loop(channels, step=width):
-        (zeros + channel).store(dsl.constant(0, dtype, width))
+        (padding + channel).store(dsl.splat(fill, width))
 
     def pixel(index: Index) -> Pointer:
         inside = dsl.truth_of(True)
         for position, size in zip(index[1:], image.shape[1:]):
             inside &= dsl.truth_of(position >= 0) & dsl.truth_of(position < size)
         return Pointer(
-            dsl.select(inside, (image.base + image.offset((*index, 0))).address, zeros.address),
-            dtype,
+            dsl.select(inside, (image.base + image.offset((*index, 0))).address, padding.address),
+            fill.dtype,
         )
 
     taps = list(itertools.product(*(range(window.size) for window in across)))
@@ -60,7 +60,10 @@ def convolve_depthwise(
         for channel, lanes in vectors(channels, width):
             sums = [dsl.constant(0, dtype, width)] * _PIXELS
             for tap in taps:
-                inputs = {column: lanes.load(pixels[tap, column], channel) for column in columns}
+                inputs = {
+                    column: dsl.cast(lanes.load(pixels[tap, column], channel), dtype)
+                    for column in columns
+                }
                 for last in range(along.size):
                     weight = lanes.load(filters.base, filters.offset((*tap, last, 0, channel)))
                     for p in range(_PIXELS):

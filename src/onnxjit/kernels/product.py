@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT64, UINT8
+from onnxjit.core.dtypes import INT64
 from onnxjit.core.layout import Window, unflatten
 from onnxjit.core.sizes import (
     Expression,
@@ -28,12 +28,11 @@ from onnxjit.core.sizes import (
 )
 from onnxjit.dsl import Value
 from onnxjit.kernels.access import Lanes, Memory, Sink
-from onnxjit.kernels.tile import Prefetch, Tiling, multiply_tile
+from onnxjit.kernels.panels import Panels, Slab
 from onnxjit.kernels.work import THREADS, Work
 
 _SLAB_BYTES = 128 * 1024
 _BLOCK_ROWS = 264
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -53,27 +52,26 @@ class Rows:
 Store = Callable[[Size, Size, Expression, Value, Lanes], None]
 
 
-def _multiply(
-    work: Work, left: Rows, panels: Memory, tiling: Tiling, columns: Size, store: Store
-) -> None:
-    """`panels` is [problem, panel, depth, column]. `store` gets the problem, row and column."""
-    panel_count, depth, width = panels.shape[1], panels.shape[2], tiling.columns
-    row_bytes = width * panels.base.dtype.itemsize
+def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Store) -> None:
+    """`store` gets the problem, the row and the column."""
+    tiling, width = panels.tiling, panels.tiling.columns
+    panel_count, depth = ceil_divide(columns, width), left.runs * left.run_length
     # Long runs are cut into pieces, and a slab is a whole number of those.
-    pieces = maximum(ceil_divide(left.run_length * row_bytes, _SLAB_BYTES), 1)
-    piece = ceil_divide(left.run_length, pieces)
+    pieces = maximum(ceil_divide(left.run_length * panels.row_bytes, _SLAB_BYTES), 1)
+    piece = round_up(ceil_divide(left.run_length, pieces), panels.granule)
     entries = left.runs * pieces
-    slab_entries = clamp(_SLAB_BYTES // maximum(piece * row_bytes, 1), 1, entries)
+    slab_entries = clamp(_SLAB_BYTES // maximum(piece * panels.row_bytes, 1), 1, entries)
     slabs = ceil_divide(entries, slab_entries)
     table = work.scratch(INT64, 2 * entries)
 
     def depth_at(entry: Size) -> Size:
-        return entry // pieces * left.run_length + entry % pieces * piece
+        return dsl.let(
+            entry // pieces * left.run_length + minimum(entry % pieces * piece, left.run_length)
+        )
 
     for entry in dsl.loop(entries):
-        skipped = entry % pieces * piece
-        table[2 * entry] = dsl.value_of(left.run_start(entry // pieces) + skipped)
-        table[2 * entry + 1] = dsl.value_of(clamp(left.run_length - skipped, 0, piece))
+        table[2 * entry] = dsl.value_of(left.run_start(entry // pieces) + entry % pieces * piece)
+        table[2 * entry + 1] = dsl.value_of(depth_at(entry + 1) - depth_at(entry))
 
     tiles = ceil_divide(left.count, tiling.rows)
     for_threads = minimum(
@@ -84,35 +82,33 @@ def _multiply(
     most_rows = round_up(_BLOCK_ROWS, tiling.rows) + tiling.rows
     addresses = work.scratch(INT64, most_rows)
     sums = work.scratch(tiling.dtype, (tiling.rows if slabs == 1 else most_rows) * width)
-    cycles = left.problems * panel_count * (left.count + 8) * (depth + 8) * tiling.vectors // 2
+    cycles = (
+        left.problems
+        * panel_count
+        * (left.count + 8)
+        * (depth // tiling.group + 8)
+        * tiling.vectors
+        // 2
+    )
     for problem, block, panel in work.grid([left.problems, blocks, panel_count], cycles):
         first = dsl.let(block * block_rows, left.count)
         height = dsl.let(minimum(left.count - first, block_rows))
         for row in dsl.loop(round_up(height, tiling.rows)):
             real = dsl.let(first + minimum(row, height - 1), left.count)
             addresses[row] = (left.memory.base + left.start(problem, real)).integer
-        for slab in dsl.loop(slabs):
-            entry = slab * slab_entries
-            count = minimum(entries - entry, slab_entries)
-            weights = panels.base + panels.offset((problem, panel, depth_at(entry), 0))
-            slab_depth = depth_at(entry + count) - depth_at(entry)
-            step = minimum(ceil_divide(row_bytes, ceil_divide(height, tiling.rows)), _CACHE_LINE)
-            upcoming = (weights + slab_depth * width).to(UINT8)
-            for tile in dsl.loop(ceil_divide(height, tiling.rows)):
+        for number in dsl.loop(slabs):
+            entry = number * slab_entries
+            count, start = minimum(entries - entry, slab_entries), depth_at(entry)
+            slab = Slab(
+                problem, panel, start, dsl.let(depth_at(entry + count) - start), slab_entries * piece,
+                (table + 2 * entry, count), left.count, first, ceil_divide(height, tiling.rows),
+            )  # fmt: skip
+            step = panels.steps(work, slab)
+            for tile in dsl.loop(slab.tiles):
                 top = tile * tiling.rows
                 result = sums if slabs == 1 else sums + top * width
-                multiply_tile(
-                    tiling,
-                    left.count,
-                    first + top,
-                    rows=addresses + top,
-                    runs=(table + 2 * entry, count),
-                    panel=weights,
-                    sums=(result, width),
-                    resume=slab,
-                    prefetch=Prefetch(upcoming + tile * step * slab_depth, step),
-                )
-                with dsl.when(slab >= slabs - 1):
+                step(tile, addresses + top, result)
+                with dsl.when(number >= slabs - 1):
                     for row in dsl.loop(minimum(height - top, tiling.rows)):
                         real = dsl.let(first + top + row, left.count)
                         for column, lanes in tiling.across_panel(panel * width, columns):
@@ -120,9 +116,7 @@ def _multiply(
                             store(problem, real, column, value, lanes)
 
 
-def multiply(
-    work: Work, sink: Sink, left: Memory, panels: Memory, tiling: Tiling, batch_axes: int
-) -> None:
+def multiply(work: Work, sink: Sink, left: Memory, panels: Panels, batch_axes: int) -> None:
     """The left operand's first `batch_axes` axes each have a matrix of their own in `panels`."""
     batch, outer, depth = left.shape[:batch_axes], left.shape[batch_axes:-1], left.shape[-1]
 
@@ -136,14 +130,13 @@ def multiply(
         return left.offset((*index(problem, row), 0))
 
     rows = Rows(left, product(batch), product(outer), start, 1, lambda _: 0, depth)
-    _multiply(work, rows, panels, tiling, sink.shape[-1], store)
+    _multiply(work, rows, panels, sink.shape[-1], store)
 
 
 def convolve(
-    work: Work, sink: Sink, image: Memory, panels: Memory, tiling: Tiling, windows: Sequence[Window]
+    work: Work, sink: Sink, image: Memory, panels: Panels, windows: Sequence[Window], groups: int
 ) -> None:
     """The image has been padded already, and may have any strides. Each group is a problem."""
-    groups = panels.shape[0]
     *pixels, outputs = sink.shape
     channels = image.shape[-1] // groups
     probe = tuple(map(dsl.new_counter, image.shape))
@@ -174,4 +167,4 @@ def convolve(
     rows = Rows(
         image, groups, product(pixels), start, product(n for n, _ in axes), run_start, length
     )
-    _multiply(work, rows, panels, tiling, outputs // groups, store)
+    _multiply(work, rows, panels, outputs // groups, store)

@@ -9,12 +9,12 @@ called from every kernel. Every sum is taken in order of depth, whatever the til
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnxjit import dsl
 from onnxjit.core.dtypes import INT64, UINT8, DType
 from onnxjit.core.sizes import Expression, Size, minimum
-from onnxjit.dsl import SIZE, Pointer, PointerTo, Target
+from onnxjit.dsl import SIZE, Pointer, PointerTo, Target, Value
 from onnxjit.kernels.access import Lanes, vectors
 
 _MOST_ROWS = 12  # each takes a general register
@@ -28,13 +28,24 @@ class Tiling:
     rows: int
     vectors: int
     lanes: int
+    narrow: DType | None = None
+    """The left operand's type, if it is 8 or 16 bits wide and the sums are int32."""
+
+    @property
+    def left(self) -> DType:
+        return self.narrow or self.dtype
+
+    @property
+    def group(self) -> int:
+        """How many steps in depth one instruction takes. Panels keep those side by side."""
+        return self.dtype.itemsize // self.left.itemsize
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
 
     @staticmethod
-    def of(target: Target, dtype: DType, columns: Size) -> Tiling:
+    def of(target: Target, dtype: DType, columns: Size, left: DType | None = None) -> Tiling:
         """The widest tile that wastes little on a matrix with this many columns."""
         lanes, widest = target.lanes(dtype), 4 if target.registers >= 32 else 2
 
@@ -44,7 +55,7 @@ class Tiling:
 
         best = min(range(widest, 0, -1), key=cost) if isinstance(columns, int) else widest
         sums = target.registers * 3 // 4
-        return Tiling(dtype, min(sums // best, _MOST_ROWS), best, lanes)
+        return Tiling(dtype, min(sums // best, _MOST_ROWS), best, lanes, left)
 
     def across_panel(self, start: Size, columns: Size) -> Iterator[tuple[Expression, Lanes]]:
         """The vectors of the panel that begins at column `start`, of `columns` in all."""
@@ -59,6 +70,18 @@ class Tiling:
             start,
             variable=dsl.new_counter(columns),
             whole=columns % self.lanes == 0,
+        )
+
+    def load_left(self, row: Pointer) -> Value:
+        return dsl.bitcast(dsl.splat(row.to(self.dtype).load(), self.lanes), self.left)
+
+    def load_right(self, row: Pointer, column: int) -> Value:
+        values = (row + column * self.group).load(self.lanes * self.group)
+        return values if self.left.bits == 8 else dsl.cast(values, self.left)
+
+    def add_products(self, sums: Value, left: Value, right: Value) -> Value:
+        return (
+            dsl.dot_add(sums, left, right) if self.narrow else dsl.multiply_add(left, right, sums)
         )
 
     def heights(self, rows: Size) -> list[int]:
@@ -101,7 +124,7 @@ def multiply_tile(
         with dsl.when(dsl.truth_of(above) & dsl.truth_of(fits)):
             _tile(
                 rows, *runs, panel, *sums, resume, prefetch.start, prefetch.step,
-                tiling=Tiling(tiling.dtype, option, tiling.vectors, tiling.lanes),
+                tiling=replace(tiling, rows=option),
                 stored=panel.dtype,
             )  # fmt: skip
         below = option
@@ -123,7 +146,7 @@ def _tile(
     stored: DType,
 ) -> None:
     dtype, lanes = tiling.dtype, tiling.lanes
-    rows = [Pointer.at(addresses[row], dtype) for row in range(tiling.rows)]
+    rows = [Pointer.at(addresses[row], tiling.left) for row in range(tiling.rows)]
     cells = [
         (row, column) for row in range(tiling.rows) for column in range(0, tiling.columns, lanes)
     ]
@@ -135,19 +158,17 @@ def _tile(
     right, ahead = dsl.Variable(panel.address), dsl.Variable(upcoming.address)
     for run in dsl.loop(run_count):
         start = dsl.as_size(runs[2 * run])
-        for k in dsl.loop(start + dsl.as_size(runs[2 * run + 1]), start):
+        for k in dsl.loop(start + dsl.as_size(runs[2 * run + 1]), start, tiling.group):
             at = Pointer(right.value, stored)
-            weights = {
-                c: dsl.cast((at + c).load(lanes), dtype) for c in range(0, tiling.columns, lanes)
-            }
+            weights = {c: tiling.load_right(at, c) for c in range(0, tiling.columns, lanes)}
             Pointer(ahead.value, UINT8).prefetch(near=False)
             for row in range(tiling.rows):
-                left = rows[row][k]
+                left = tiling.load_left(rows[row] + k)
                 for column, weight in weights.items():
-                    sums[row, column].value = dsl.multiply_add(
-                        left, weight, sums[row, column].value
+                    sums[row, column].value = tiling.add_products(
+                        sums[row, column].value, left, weight
                     )
-            right.value = (at + tiling.columns).address
+            right.value = (at + tiling.columns * tiling.group).address
             ahead.value = (Pointer(ahead.value, UINT8) + step).address
     for cell in cells:
         places[cell].store(sums[cell].value)

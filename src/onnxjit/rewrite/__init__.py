@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from onnxjit.graph import Function
-from onnxjit.rewrite import layout, raising, simplify
+from onnxjit.rewrite import layout, quantization, raising, simplify
 from onnxjit.rewrite.engine import Rules, rewrite
 
 __all__ = ["Rules", "optimize", "rewrite"]
 
-# Raising comes first, while a normalisation's axis is still the last.
-_PASSES = (Rules(simplify.RULES, raising.RULES), Rules(simplify.RULES, layout.RULES, raising.RULES))
+# Raising comes first, while a normalisation's axis is still the last and a pattern's views whole.
+_PASSES = (
+    Rules(simplify.RULES, raising.RULES, quantization.RULES),
+    Rules(simplify.RULES, layout.RULES, raising.RULES),
+)
 
 
 def optimize(function: Function) -> Function:

@@ -1,14 +1,13 @@
-"""Kernels for the folds, the products and the composites of neural networks."""
+"""Kernels for the folds and the composites of neural networks."""
 
 from __future__ import annotations
 
 import onnxjit.graph as g
 from onnxjit import dsl
-from onnxjit.compiler import lowering
-from onnxjit.compiler.catalog.table import IN_PLACE, MEMORY, OFTEN, ONCE, kernel
+from onnxjit.compiler.catalog.table import IN_PLACE, OFTEN, ONCE, kernel
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Index
-from onnxjit.kernels import attention, depthwise, product, reduction, rows, scatter, sort
+from onnxjit.kernels import attention, reduction, rows, scatter, sort
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.work import Work
 
@@ -40,7 +39,7 @@ def scatter_into(
     scatter.scatter(work, table, updates, indices, op.follows, op.combiner)
 
 
-@kernel(g.Softmax, ONCE)
+@kernel(g.Softmax, ONCE, accepts=lambda t: t.op == g.Softmax(t.rank - 1))
 def softmax(work: Work, op: g.Softmax, sink: Sink, x: Source) -> None:
     rows.softmax(work, sink, x)
 
@@ -50,7 +49,11 @@ def normalize(work: Work, op: g.Normalize, sink: Sink, x: Source) -> None:
     rows.normalize(work, sink, x, op.epsilon, op.centre)
 
 
-@kernel(g.Attention, ONCE, ONCE, ONCE, OFTEN)
+def _has_short_rows(t: g.Tensor) -> bool:
+    return all(x.shape[-1] in range(1, attention.MOST_FEATURES + 1) for x in t.inputs[1:3])
+
+
+@kernel(g.Attention, ONCE, ONCE, ONCE, OFTEN, accepts=_has_short_rows)
 def attend(
     work: Work,
     op: g.Attention,
@@ -67,24 +70,3 @@ def attend(
         )
 
     attention.attend(work, sink, queries, keys, values, adjust, op.zero_masked)
-
-
-@kernel(lowering.PackedProduct, MEMORY)
-def multiply(
-    work: Work, op: lowering.PackedProduct, sink: Sink, left: Memory, panels: Memory
-) -> None:
-    product.multiply(work, sink, left, panels, op.tiling, op.batch_axes)
-
-
-@kernel(lowering.PackedConvolution, MEMORY)
-def convolve(
-    work: Work, op: lowering.PackedConvolution, sink: Sink, image: Memory, panels: Memory
-) -> None:
-    product.convolve(work, sink, image, panels, op.tiling, op.windows)
-
-
-@kernel(lowering.DepthwiseConvolution, MEMORY)
-def convolve_depthwise(
-    work: Work, op: lowering.DepthwiseConvolution, sink: Sink, image: Memory, filters: Memory
-) -> None:
-    depthwise.convolve_depthwise(work, sink, image, filters, op.windows)

@@ -30,6 +30,8 @@ class Entry:
     """Takes the work, the op, the sink and the operands."""
     readings: tuple[Reading, ...]
     """The last goes for any further operands."""
+    accepts: Callable[[g.Tensor], bool]
+    """Whether the kernel can run this case of a composite. If not, the composite's body does."""
 
     def reading(self, position: int) -> Reading:
         return self.readings[min(position, len(self.readings) - 1)]
@@ -38,5 +40,7 @@ class Entry:
 CATALOG: dict[type[g.Op], Entry] = {}
 
 
-def kernel(op: type[g.Op], *readings: Reading) -> Callable[[Callable[..., None]], Any]:
-    return lambda write: CATALOG.setdefault(op, Entry(write, readings))
+def kernel(
+    op: type[g.Op], *readings: Reading, accepts: Callable[[g.Tensor], bool] = lambda _: True
+) -> Callable[[Callable[..., None]], Any]:
+    return lambda write: CATALOG.setdefault(op, Entry(write, readings, accepts))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass
 
-import onnxjit.graph as g
 from onnxjit.core.layout import flatten
 from onnxjit.core.sizes import Index, Size, counter, stride_of
-from onnxjit.graph import Tensor
+from onnxjit.graph.ir import Tensor
+from onnxjit.graph.movement import View
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class ViewChain:
     @staticmethod
     def of(tensor: Tensor, folded: Container[Tensor] = ()) -> ViewChain:
         views = []
-        while isinstance(tensor.op, g.View) and tensor not in folded:
+        while isinstance(tensor.op, View) and tensor not in folded:
             views.append(tensor)
             [tensor] = tensor.inputs
         return ViewChain(tuple(views), tensor)
 
     def offset(self, index: Index) -> Size:
         for view in self.views:
-            assert isinstance(view.op, g.View)
+            assert isinstance(view.op, View)
             index = view.op.source(index, view.inputs[0].shape)
         return flatten(index, self.base.shape)
 

@@ -1,0 +1,54 @@
+"""Kernels for products and convolutions, once lowering has packed their operands."""
+
+from __future__ import annotations
+
+from onnxjit.compiler import lowered
+from onnxjit.compiler.catalog.table import MEMORY, OFTEN, kernel
+from onnxjit.graph import static
+from onnxjit.kernels import depthwise, product
+from onnxjit.kernels.access import Memory, Sink, Source
+from onnxjit.kernels.blocks import BlockPanels
+from onnxjit.kernels.panels import PlainPanels
+from onnxjit.kernels.work import Work
+
+
+@kernel(lowered.PackedProduct, MEMORY)
+def multiply(
+    work: Work, op: lowered.PackedProduct, sink: Sink, left: Memory, panels: Memory
+) -> None:
+    product.multiply(work, sink, left, PlainPanels(panels, op.tiling), op.batch_axes)
+
+
+@kernel(lowered.BlockProduct, MEMORY)
+def multiply_blocks(
+    work: Work,
+    op: lowered.BlockProduct,
+    sink: Sink,
+    left: Memory,
+    codes: Memory,
+    scales: Memory,
+    zeros: Memory,
+) -> None:
+    product.multiply(
+        work, sink, left, BlockPanels(codes, scales, zeros, op.tiling, op.bits, op.block), 0
+    )
+
+
+@kernel(lowered.PackedConvolution, MEMORY)
+def convolve(
+    work: Work, op: lowered.PackedConvolution, sink: Sink, image: Memory, panels: Memory
+) -> None:
+    [groups] = static(panels.shape[:1])
+    product.convolve(work, sink, image, PlainPanels(panels, op.tiling), op.windows, groups)
+
+
+@kernel(lowered.DepthwiseConvolution, MEMORY, MEMORY, OFTEN)
+def convolve_depthwise(
+    work: Work,
+    op: lowered.DepthwiseConvolution,
+    sink: Sink,
+    image: Memory,
+    filters: Memory,
+    fill: Source,
+) -> None:
+    depthwise.convolve_depthwise(work, sink, image, filters, op.windows, fill.load(()))

@@ -1,0 +1,63 @@
+"""Ops that exist only between lowering and code generation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import onnxjit.graph as g
+from onnxjit.core.layout import Window
+from onnxjit.core.sizes import Index
+from onnxjit.graph import Tensor
+from onnxjit.graph.ir import E
+from onnxjit.kernels.tile import Tiling
+
+
+@dataclass(frozen=True)
+class Lowered(g.Op):
+    """An op that only a kernel can run."""
+
+    foldable = False
+    type: g.Type
+
+    def infer(self, *inputs: Tensor) -> g.Type:
+        return self.type
+
+
+@dataclass(frozen=True)
+class PackedProduct(Lowered):
+    tiling: Tiling
+    batch_axes: int
+
+
+@dataclass(frozen=True)
+class BlockProduct(Lowered):
+    tiling: Tiling
+    bits: int
+    block: int
+
+
+@dataclass(frozen=True)
+class PackedConvolution(Lowered):
+    tiling: Tiling
+    windows: tuple[Window, ...]
+
+
+@dataclass(frozen=True)
+class DepthwiseConvolution(Lowered):
+    """Inputs: the image, the filters, and the value of the padding."""
+
+    windows: tuple[Window, ...]
+
+
+@dataclass(frozen=True)
+class Result(g.IndexedOp):
+    """A copy, for a result that would otherwise share memory with something else."""
+
+    foldable = False
+    position: int
+
+    def infer(self, *inputs: Tensor) -> g.Type:
+        return inputs[0].type
+
+    def element(self, result: Tensor, index: Index, of: g.Elements[E]) -> E:
+        return of.read(result.inputs[0], index)

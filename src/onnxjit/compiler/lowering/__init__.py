@@ -1,0 +1,51 @@
+"""Chooses a kernel for each product and composite, and lays its operands out to suit.
+
+Packing is written as ordinary movement, so the same few lines are folded for a weight and
+compiled for an operand that changes from run to run.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import onnxjit.graph as g
+from onnxjit.compiler.catalog import CATALOG
+from onnxjit.compiler.constants import Constants
+from onnxjit.compiler.lowered import Result
+from onnxjit.compiler.lowering import floats, integers
+from onnxjit.compiler.lowering.packing import padded
+from onnxjit.dsl import Target
+from onnxjit.graph import Function, Tensor
+from onnxjit.rewrite import Rules, rewrite
+
+
+def lower(function: Function, target: Target, constants: Constants) -> Function:
+    rules = Rules()
+    rules.on(g.Dot)(partial(floats.lower_dot, target, constants))
+    rules.on(g.Convolution)(partial(floats.lower_convolution, target, constants))
+    rules.on(g.IntegerDot)(partial(integers.lower_dot, target))
+    rules.on(g.IntegerConvolution)(partial(integers.lower_convolution, target))
+    rules.on(g.BlockDot)(partial(integers.lower_block_dot, target))
+    rules.on(g.WindowReduce)(_pad_windows)
+    rules.on(g.Composite)(_expand_composite)
+    return rewrite(function, rules, finish=_separate_results)
+
+
+def _separate_results(results: list[Tensor]) -> list[Tensor]:
+    separate: dict[Tensor, None] = {}
+    for position, x in enumerate(results):
+        shared = x in separate or x.is_constant or isinstance(x.op, g.Parameter | g.Pick)
+        separate[g.apply(Result(position), x) if shared else x] = None
+    return list(separate)
+
+
+def _expand_composite(t: Tensor) -> Tensor | None:
+    assert isinstance(t.op, g.Composite)
+    entry = CATALOG.get(type(t.op))
+    return None if entry is not None and entry.accepts(t) else t.op.body(*t.inputs)
+
+
+def _pad_windows(t: Tensor) -> Tensor | None:
+    assert isinstance(t.op, g.WindowReduce)
+    x, windows = padded(t.inputs[0], t.op.windows, t.dtype.identity(t.op.combiner))
+    return None if windows == t.op.windows else g.apply(g.WindowReduce(t.op.combiner, windows), x)

@@ -1,0 +1,96 @@
+"""The right operand of a product, as the cache-blocked loops see it: a slab at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from onnxjit.core.dtypes import UINT8
+from onnxjit.core.sizes import Size, ceil_divide, minimum
+from onnxjit.dsl import Pointer
+from onnxjit.kernels.access import Memory
+from onnxjit.kernels.tile import Prefetch, Tiling, multiply_tile
+from onnxjit.kernels.work import Work
+
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Slab:
+    """Part of one panel's depth, and the block of rows that passes over it."""
+
+    problem: Size
+    panel: Size
+    start: Size
+    depth: Size
+    most_depth: Size
+    runs: tuple[Pointer, Size]
+    all_rows: Size
+    first_row: Size
+    tiles: Size
+
+
+TileStep: TypeAlias = Callable[[Size, Pointer, Pointer], None]
+"""Given a tile's number in the block and its rows' addresses, adds the slab to its sums."""
+
+
+class Panels(Protocol):
+    @property
+    def tiling(self) -> Tiling: ...
+
+    @property
+    def granule(self) -> int:
+        """Slabs begin at multiples of this depth."""
+        ...
+
+    @property
+    def row_bytes(self) -> int:
+        """What one step in depth takes of the cache."""
+        ...
+
+    def steps(self, work: Work, slab: Slab) -> TileStep: ...
+
+
+@dataclass(frozen=True)
+class PlainPanels:
+    """[problem, panel, depth, column], in the form that tiles read."""
+
+    memory: Memory
+    tiling: Tiling
+
+    @property
+    def granule(self) -> int:
+        return self.tiling.group
+
+    @property
+    def row_bytes(self) -> int:
+        return self.tiling.columns * self.memory.base.dtype.itemsize
+
+    def steps(self, work: Work, slab: Slab) -> TileStep:
+        weights = self.memory.base + self.memory.offset((slab.problem, slab.panel, slab.start, 0))
+        return packed_tiles(self.tiling, slab, weights, self.row_bytes)
+
+
+def packed_tiles(tiling: Tiling, slab: Slab, weights: Pointer, row_bytes: int | None) -> TileStep:
+    """With `row_bytes`, the tiles share the job of fetching the slab that follows."""
+
+    def step(tile: Size, rows: Pointer, sums: Pointer) -> None:
+        prefetch = None
+        if row_bytes is not None:
+            stride = minimum(ceil_divide(row_bytes * tiling.group, slab.tiles), _CACHE_LINE)
+            ahead = slab.depth * row_bytes + tile * stride * (slab.depth // tiling.group)
+            prefetch = Prefetch(weights.to(UINT8) + ahead, stride)
+        multiply_tile(
+            tiling,
+            slab.all_rows,
+            slab.first_row + tile * tiling.rows,
+            rows=rows,
+            runs=slab.runs,
+            panel=weights,
+            sums=(sums, tiling.columns),
+            resume=slab.start,
+            prefetch=prefetch,
+        )
+
+    return step
