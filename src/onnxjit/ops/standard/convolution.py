@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 import onnxjit.graph as g
-from onnxjit.core.sizes import equal, maximum
+from onnxjit.core.layout import Window
+from onnxjit.core.sizes import equal, maximum, product
 from onnxjit.graph import Tensor
 from onnxjit.ops.registry import operator
-from onnxjit.ops.standard.windows import Numbers, windows_of
+from onnxjit.ops.standard.sampling import sample
+from onnxjit.ops.standard.windows import Numbers, tap_positions, windows_of
 
 
 @operator("Conv")
@@ -84,3 +86,91 @@ def conv_transpose(
     grouped = g.reshape(filters, [group, channels // group, outputs, *kernel])
     turned = g.merge_axes(g.transpose(grouped, [*range(3, grouped.rank), 1, 0, 2]), -2)
     return _biased(g.convolve_transposed(g.move_axis(x, 1, -1), turned, windows, group), bias)
+
+
+@operator("DeformConv")
+def deform_conv(
+    x: Tensor,
+    filters: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int,
+    offset_group: int,
+    dilations: Numbers = None,
+    kernel_shape: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Tensor:
+    batch, channels, *space = x.shape
+    kernel = kernel_shape or g.fix_all(filters.shape[2:])
+    windows = windows_of(x.shape[2:], kernel, strides, dilations, pads, "NOTSET")
+    counts = [window.count(length) for window, length in zip(windows, space)]
+    images, taps, points = batch * offset_group, product(kernel), product(counts)
+    moves = g.reshape(g.widen(offsets), [images, *kernel, len(space), *counts])
+    coordinates = [
+        g.merge_axes(g.take(moves, g.constant(axis), 1 + len(space)) + g.cast(tap, moves.dtype), 1)
+        for axis, tap in enumerate(tap_positions(windows, counts))
+    ]
+    planes = g.reshape(x, [images, channels // offset_group, *space])
+    sampled = sample(g.widen(planes), coordinates, "linear", "zeros")
+    if mask is not None:
+        sampled *= g.reshape(g.widen(mask), [images, 1, taps * points])
+    columns = g.move_axis(g.reshape(sampled, [batch, channels, taps, points]), 1, -1)
+    weights = g.expand_dims(g.transpose(g.merge_axes(g.widen(filters), 2), [2, 1, 0]), 1)
+    y = g.convolve(columns, weights, [Window(g.fix(taps)), Window()], group)
+    return _biased(g.narrow(g.reshape(y, [batch, *counts, filters.shape[0]]), x.dtype), bias)
+
+
+@operator("Col2Im")
+def col2im(
+    x: Tensor,
+    image_shape: Tensor,
+    block_shape: Tensor,
+    *,
+    dilations: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Tensor:
+    space, kernel = g.lengths_of(image_shape), g.integers_of(block_shape)
+    windows = windows_of(space, kernel, strides, dilations, pads, "NOTSET")
+    counts = [window.count(length) for window, length in zip(windows, space)]
+    batch, rows, blocks = x.shape
+    g.require(
+        equal(blocks, product(counts)), "{} blocks do not make a grid of {}", blocks, (*counts,)
+    )
+    planes = batch, rows // product(kernel)
+    padded = [w.before + length + w.after for w, length in zip(windows, space)]
+    key = [tap + w.before for w, tap in zip(windows, tap_positions(windows, counts))]
+    y = g.scatter(
+        g.full([*planes, *padded], 0, x.dtype),
+        [0, 1, *key],
+        g.reshape(x, [*planes, *kernel, *counts]),
+        "add" if x.dtype.kind != "bool" else "or",
+    )
+    return g.window_of(y, [0, 0, *(w.before for w in windows)], [*planes, *space])
+
+
+@operator("CausalConvWithState")
+def causal_conv_with_state(
+    x: Tensor,
+    filters: Tensor,
+    bias: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    activation: str,
+    dilation: int = 1,
+) -> tuple[Tensor, Tensor]:
+    if activation not in ("none", "silu", "swish"):
+        raise ValueError(f"{activation!r} is not one of its activations")
+    batch, channels, length = x.shape
+    history = batch, channels, (filters.shape[-1] - 1) * dilation
+    joined = g.concat([g.full(history, 0, x.dtype) if past is None else past, x], 2)
+    message = "the state must have the shape {}"
+    g.require(equal(joined.shape[2], history[2] + length), message, history)
+    present = g.window_of(joined, [0, 0, length], history)
+    if not g.assume(length >= 1):
+        return x, present
+    y = conv(joined, filters, bias, group=g.fix(channels), dilations=[dilation])
+    return (y if activation == "none" else y * g.sigmoid(y)), present

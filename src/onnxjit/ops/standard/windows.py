@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import onnxjit.graph as g
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Shape, Size, ceil_divide, maximum, minimum
 from onnxjit.graph.folds import checked_windows
@@ -54,3 +55,13 @@ def rounded_up(window: Window, length: Size) -> Window:
         (length + window.before - 1) // window.stride,
     )
     return replace(window, after=last * window.stride + window.span - length - window.before)
+
+
+def tap_positions(windows: Sequence[Window], counts: Sequence[Size]) -> list[g.Tensor]:
+    """For each axis, the position that each tap of each window reads, as [*taps, *windows]."""
+    shape = [*(window.size for window in windows), *counts]
+    return [
+        g.positions(shape, len(windows) + axis) * window.stride
+        + (g.positions(shape, axis) * window.dilation - window.before)
+        for axis, window in enumerate(windows)
+    ]
