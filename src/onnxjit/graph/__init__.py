@@ -26,6 +26,7 @@ from onnxjit.graph.composites import (
 )
 from onnxjit.graph.control import Compound, Host, If, Loop, Pick, branch, call_python, loop
 from onnxjit.graph.evaluate import constant_value, evaluate
+from onnxjit.graph.exponentials import LinearScan, LogSoftmax, log_cumulative_sum_exp, log_softmax
 from onnxjit.graph.facts import RUN_NUMBER, Facts
 from onnxjit.graph.folds import (
     Accumulate,
@@ -39,6 +40,7 @@ from onnxjit.graph.folds import (
     sort_order,
     window_reduce,
 )
+from onnxjit.graph.fourier import Fourier, fourier
 from onnxjit.graph.guards import (
     Guard,
     ReadSizes,
@@ -51,12 +53,22 @@ from onnxjit.graph.guards import (
     length_of,
     lengths_of,
     require,
+    require_shape,
     same_size,
     size_of,
     sizes_of,
     value_of,
 )
-from onnxjit.graph.indexing import Gather, Scatter, along, gather, scatter, take, true_positions
+from onnxjit.graph.indexing import (
+    Gather,
+    Scatter,
+    along,
+    gather,
+    inverse_order,
+    scatter,
+    take,
+    true_positions,
+)
 from onnxjit.graph.ir import (
     SMALL,
     Elements,
@@ -119,6 +131,7 @@ from onnxjit.graph.movement import (
     View,
     broadcast_to,
     concat,
+    delay,
     normal_axes,
     normal_axis,
     pad,

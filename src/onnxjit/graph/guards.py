@@ -6,7 +6,7 @@ of two valid meanings: a run that needs the other is traced again, with its own 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,6 +80,12 @@ def require(claim: Claim, message: str, *subjects: object) -> None:
         raise ValueError(guard.explain({}))
     if known is None:
         _add(guard)
+
+
+def require_shape(shape: Sequence[Size], wanted: Sequence[Size], message: str) -> None:
+    """The two shapes fill the braces."""
+    for claim in equal(len(shape), len(wanted)), *map(equal, shape, wanted):
+        require(claim, message, tuple(shape), tuple(wanted))
 
 
 def assume(claim: Claim) -> bool:

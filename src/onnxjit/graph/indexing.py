@@ -154,3 +154,8 @@ def true_positions(mask: Tensor) -> Tensor:
     count = length_of(reduce(ones, "add"))
     places = where(mask, accumulate(ones, "add", 0) - 1, count)  # the rest go to a spare place
     return window_of(scatter(full([count + 1], 0, INT64), [places], iota(mask.size)), [0], [count])
+
+
+def inverse_order(order: Tensor) -> Tensor:
+    """The permutation that undoes this one."""
+    return scatter(order, [order], iota(order.size))

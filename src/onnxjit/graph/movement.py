@@ -258,6 +258,12 @@ def pad(x: Tensor, before: Iterable[Size], after: Iterable[Size], fill: Operand 
     return apply(op, x, value)
 
 
+def delay(x: Tensor, axis: int, first: Operand) -> Tensor:
+    """Each element's predecessor along the axis."""
+    before, after = (replaced([0] * x.rank, normal_axis(axis, x.rank), n) for n in (1, -1))
+    return pad(x, before, after, first)
+
+
 def concat(pieces: Sequence[Tensor], axis: int) -> Tensor:
     common_type(pieces)
     first = pieces[0]

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT64
-from onnxjit.core.sizes import equal
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
@@ -105,8 +104,7 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
 
 
 def _gated(gate: Tensor, value: Tensor) -> Tensor:
-    for claim in equal(gate.rank, value.rank), *map(equal, gate.shape, value.shape):
-        g.require(claim, "the shapes {} and {} differ", gate.shape, value.shape)
+    g.require_shape(gate.shape, value.shape, "the shapes {} and {} differ")
     return gate * value
 
 
@@ -118,11 +116,6 @@ def swish_gated(gate: Tensor, value: Tensor, *, alpha: float) -> Tensor:
 @operator("GeGLU")
 def gelu_gated(gate: Tensor, value: Tensor, *, approximate: str) -> Tensor:
     return _gated(gelu(gate, approximate=approximate), value)
-
-
-def log_softmax(x: Tensor, axis: int) -> Tensor:
-    shifted = x - g.reduce(x, "maximum", [axis])
-    return shifted - g.log(g.reduce(g.exp(shifted), "add", [axis]))
 
 
 def hardmax(x: Tensor, axis: int) -> Tensor:
@@ -142,5 +135,5 @@ def _define_along_axis(name: str, function: Callable[[Tensor, int], Tensor]) -> 
 
 
 _define_along_axis("Softmax", g.softmax)
-_define_along_axis("LogSoftmax", log_softmax)
+_define_along_axis("LogSoftmax", g.log_softmax)
 _define_along_axis("Hardmax", hardmax)

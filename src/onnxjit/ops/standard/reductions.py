@@ -70,20 +70,19 @@ for _entry in _REDUCTIONS.items():
     _define(*_entry)
 
 
-def _delayed(x: Tensor, axis: int, first: float) -> Tensor:
-    """Each element's predecessor along the axis."""
-    before, after = (g.replaced([0] * x.rank, axis, amount) for amount in (1, -1))
-    return g.pad(x, before, after, first)
-
-
 def _define_running(name: str, combiner: str) -> None:
     @operator(name)
     def accumulate(x: Tensor, given: Tensor, *, exclusive: int, reverse: int) -> Tensor:
         axis, step = g.normal_axis(g.fix(g.size_of(given)), x.rank), -1 if reverse else 1
         x = g.slice_axis(x, axis, step=step)
-        x = _delayed(x, axis, x.dtype.identity(combiner)) if exclusive else x
+        x = g.delay(x, axis, x.dtype.identity(combiner)) if exclusive else x
         return g.slice_axis(g.accumulate(x, combiner, axis), axis, step=step)
 
 
 _define_running("CumSum", "add")
 _define_running("CumProd", "multiply")
+
+
+@operator("LogCumSumExp")
+def log_cumulative_sum_exp(x: Tensor, *, axis: int) -> Tensor:
+    return g.log_cumulative_sum_exp(x, axis)

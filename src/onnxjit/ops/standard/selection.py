@@ -80,10 +80,6 @@ def _row_order(rows: Tensor) -> Tensor:
     return g.loop(g.sizes(columns), g.constant(True), [g.iota(count)], sort_by_column)[0]
 
 
-def _inverse(order: Tensor) -> Tensor:
-    return g.scatter(order, [order], g.iota(order.size))
-
-
 @operator("Unique")
 def unique(x: Tensor, *, sorted: int, axis: int | None = None) -> list[Tensor]:
     """NaNs count as one value."""
@@ -105,5 +101,5 @@ def unique(x: Tensor, *, sorted: int, axis: int | None = None) -> list[Tensor]:
     if not sorted:
         by_place = g.sort_order(firsts)
         firsts, counts = g.take(firsts, by_place, 0), g.take(counts, by_place, 0)
-        groups = g.take(_inverse(by_place), groups, 0)
+        groups = g.take(g.inverse_order(by_place), groups, 0)
     return [g.take(x, firsts, axis), firsts, groups, counts]

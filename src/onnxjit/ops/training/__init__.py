@@ -1,0 +1,3 @@
+"""The domain ai.onnx.preview.training."""
+
+DOMAIN = "ai.onnx.preview.training"
