@@ -145,8 +145,8 @@ def _backward(y: Tensor, d: Tensor) -> Sequence[Tensor | None]:
             [right] = others
             left, rows = (g.as_matrix(t, -1) if right.rank == 2 else t for t in (x, d))
             return [d @ g.swap_last(right), g.swap_last(left) @ rows]
-        case g.LogSoftmax():
-            return [d - g.exp(y) * g.reduce(d, "add", [-1])]
+        case g.LogSoftmax(axis):
+            return [d - g.exp(y) * g.reduce(d, "add", [axis])]
     variables = [independent(t, str(n)) if t.dtype.is_float else t for n, t in enumerate(y.inputs)]
     return gradients(_in_simpler_terms(y.op, *variables), variables, d)
 

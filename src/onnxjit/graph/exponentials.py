@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxjit.core.dtypes import Array
 from onnxjit.graph.arrays import move_axis
+from onnxjit.graph.composites import Composite
 from onnxjit.graph.folds import accumulate, reduce
 from onnxjit.graph.ir import Op, Tensor, Type, apply
 from onnxjit.graph.maps import cast, exp, log, log1p, narrow, where, widen
@@ -16,16 +17,16 @@ from onnxjit.graph.movement import delay, normal_axis
 
 
 @dataclass(frozen=True)
-class LogSoftmax(Op):
-    """Along the last axis."""
+class LogSoftmax(Composite):
+    axis: int
 
-    def infer(self, *inputs: Tensor) -> Type:
-        return inputs[0].type
-
-    def evaluate(self, *inputs: Array) -> Array:
-        shifted = inputs[0] - inputs[0].max(-1, keepdims=True, initial=-math.inf)
-        total = np.logaddexp.reduce(shifted.astype(np.float64), -1, keepdims=True)
-        return np.asarray(shifted - total, shifted.dtype)
+    def body(self, *inputs: Tensor) -> Tensor:
+        """The peak's own 1 stays out of the sum, where it would round the small terms away."""
+        [x], axes = inputs, [self.axis]
+        shifted = x - reduce(x, "maximum", axes)
+        is_peak = shifted.equals(0)
+        ties = reduce(cast(is_peak, x.dtype), "add", axes) - 1
+        return shifted - log1p(reduce(where(is_peak, 0, exp(shifted)), "add", axes) + ties)
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,8 @@ class LinearScan(Op):
         return result
 
 
-def _spelled_out(x: Tensor, axis: int) -> Tensor:
-    shifted = x - reduce(x, "maximum", [axis])
-    is_peak = shifted.equals(0)
-    peaks = reduce(cast(is_peak, x.dtype), "add", [axis])
-    return shifted - log1p(reduce(where(is_peak, 0, exp(shifted)), "add", [axis]) + (peaks - 1))
-
-
 def log_softmax(x: Tensor, axis: int) -> Tensor:
-    wide, is_last = widen(x), normal_axis(axis, x.rank) == x.rank - 1
-    return narrow(apply(LogSoftmax(), wide) if is_last else _spelled_out(wide, axis), x.dtype)
+    return narrow(apply(LogSoftmax(normal_axis(axis, x.rank)), widen(x)), x.dtype)
 
 
 def log_cumulative_sum_exp(x: Tensor, axis: int) -> Tensor:

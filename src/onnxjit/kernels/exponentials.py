@@ -12,7 +12,6 @@ from onnxjit.kernels.work import Work
 
 
 def log_softmax(work: Work, sink: Sink, source: Source) -> None:
-    """The peak's own 1 stays out of the sum, where it would round the small terms away."""
     *outer, length = source.shape
     dtype = source.dtype
     width = fitting_width(length, dsl.target().lanes(dtype))

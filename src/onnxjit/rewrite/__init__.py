@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from onnxjit.graph import Function
-from onnxjit.rewrite import layout, quantization, raising, simplify
+from onnxjit.rewrite import exponentials, layout, quantization, raising, simplify
 from onnxjit.rewrite.engine import Rules, rewrite
 
 __all__ = ["Rules", "optimize", "rewrite"]
 
 # Raising comes first, while a normalisation's axis is still the last and a pattern's views whole.
 _PASSES = (
-    Rules(simplify.RULES, raising.RULES, quantization.RULES),
+    Rules(simplify.RULES, raising.RULES, exponentials.RULES, quantization.RULES),
     Rules(simplify.RULES, layout.RULES, raising.RULES),
 )
 

@@ -16,7 +16,7 @@ def transform(
     fourier.transform(work, sink, [real, imaginary], roots)
 
 
-@kernel(g.LogSoftmax, ONCE)
+@kernel(g.LogSoftmax, ONCE, accepts=lambda t: t.op == g.LogSoftmax(t.rank - 1))
 def log_softmax(work: Work, op: g.LogSoftmax, sink: Sink, x: Source) -> None:
     exponentials.log_softmax(work, sink, x)
 

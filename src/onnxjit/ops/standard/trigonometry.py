@@ -45,7 +45,7 @@ def cosh(x: Tensor) -> Tensor:
 def _area(x: Tensor, excess: Tensor) -> Tensor:
     """log(1 + excess), where that sum tends to twice `x`."""
     huge = x > _HUGE
-    logarithm = g.log1p(g.where(huge, x, excess))
+    logarithm = g.log1p(g.where(huge, x - 1, excess))
     return g.where(huge, logarithm + math.log(2), logarithm)
 
 

@@ -19,7 +19,8 @@ def gradient(
     retrace: Callable[[str, Mapping[str, Tensor]], Tensor] | None = None,
 ) -> list[Tensor]:
     """`retrace` gives a value of the graph when others have been replaced."""
-    assert retrace is not None
+    if retrace is None:
+        raise NotImplementedError("it cannot see the graph around it")
     if len(values) != len(xs) + len(zs):
         raise ValueError(f"it names {len(xs) + len(zs)} variables, but has {len(values)} inputs")
     variables = list(map(independent, values, xs))
