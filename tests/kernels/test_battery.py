@@ -79,6 +79,26 @@ def test_convolution_on_any_image_size(target, windows, channels, outputs, group
         compiled.check(noise(batch, channels, *space[: len(windows)]))
 
 
+@pytest.mark.parametrize(
+    ("channels", "outputs", "stored"), [(64, 48, "float32"), (75, 41, "bfloat16")]
+)
+def test_winograd_convolution(target, channels, outputs, stored):
+    filters = noise(3, 3, channels, outputs).astype(stored).astype(np.float32)
+
+    def layer(x):
+        return (
+            g.convolve(x, g.constant(filters), [Window(3, 1, 1, 1, 1), Window(3, 1, 1, 0, 2)]) + 1
+        )
+
+    compiled = check(layer, noise(1, 4, 4, channels), free=[(0, 0), (0, 1), (0, 2)], target=target)
+    assert compiled.kinds == ["convolve_winograd"]
+    for shape in (1, 1, 1), (1, 7, 7), (2, 5, 6), (3, 9, 14), (1, 45, 37):
+        compiled.check(noise(*shape, channels))
+    spoilt = noise(1, 13, 13, channels)
+    spoilt[0, 2, 3, 5], spoilt[0, 11, 7, -1] = np.inf, np.nan
+    compiled.check(spoilt)
+
+
 @pytest.mark.parametrize("combiner", ["add", "multiply", "minimum", "maximum"])
 @pytest.mark.parametrize("axes", [[0], [2], [0, 2], [0, 1, 2]])
 def test_reductions(target, combiner, axes):

@@ -43,6 +43,11 @@ class PackedConvolution(Lowered):
 
 
 @dataclass(frozen=True)
+class WinogradConvolution(PackedConvolution):
+    pass
+
+
+@dataclass(frozen=True)
 class DepthwiseConvolution(Lowered):
     """Inputs: the image, the filters, and the value of the padding."""
 

@@ -241,6 +241,15 @@ def bounds(size: Size) -> tuple[float, float]:
     return size.bounds if isinstance(size, Expression) else (size, size)
 
 
+def static(shape: Iterable[Size]) -> tuple[int, ...]:
+    """Sizes that must be plain numbers by now."""
+    sizes = tuple(shape)
+    numbers = tuple(size for size in sizes if not isinstance(size, Expression))
+    if len(numbers) < len(sizes):
+        raise Undecidable(f"{list(sizes)} is not known until the model runs")
+    return numbers
+
+
 def symbols_of(*sizes: Size) -> frozenset[Atom]:
     return frozenset().union(*(size.symbols for size in sizes if isinstance(size, Expression)))
 
@@ -257,7 +266,7 @@ def ceil_divide(size: Size, divisor: Size) -> Size:
     return (size + divisor - 1) // divisor
 
 
-def round_up(size: Size, multiple: int) -> Size:
+def round_up(size: Size, multiple: Size) -> Size:
     return ceil_divide(size, multiple) * multiple
 
 

@@ -25,12 +25,12 @@ from onnxjit.core.sizes import (
     Index,
     Shape,
     Size,
-    Undecidable,
     equal,
     product,
     substitute,
     total,
 )
+from onnxjit.core.sizes import static as static
 from onnxjit.graph.facts import Facts
 from onnxjit.graph.sugar import Sugar
 
@@ -265,15 +265,6 @@ class Literal(IndexedOp):
 
     def __repr__(self) -> str:
         return f"Literal({np.array2string(self.evaluate(), threshold=8, max_line_width=200)})"
-
-
-def static(shape: Iterable[Size]) -> tuple[int, ...]:
-    """Sizes that must be plain numbers by now."""
-    sizes = tuple(shape)
-    numbers = tuple(size for size in sizes if not isinstance(size, Expression))
-    if len(numbers) < len(sizes):
-        raise Undecidable(f"{list(sizes)} is not known until the model runs")
-    return numbers
 
 
 class Graph:

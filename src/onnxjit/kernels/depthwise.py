@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from onnxjit import dsl
 from onnxjit.core.layout import Window
-from onnxjit.core.sizes import Index, ceil_divide, product, round_up
-from onnxjit.dsl import Pointer, Value
+from onnxjit.core.sizes import ceil_divide, product
+from onnxjit.dsl import Value
 from onnxjit.kernels.access import Memory, Sink, fitting_width, vectors
+from onnxjit.kernels.images import PaddedImage
 from onnxjit.kernels.work import Work
 
 MOST_TAPS = 128
@@ -25,19 +26,7 @@ def convolve_depthwise(
     *across, along = windows
     dtype = sink.dtype
     width = fitting_width(channels, dsl.target().lanes(dtype))
-    padding = work.scratch(fill.dtype, round_up(channels, width))
-    for channel in dsl.loop(channels, step=width):
-        (padding + channel).store(dsl.splat(fill, width))
-
-    def pixel(index: Index) -> Pointer:
-        inside = dsl.truth_of(True)
-        for position, size in zip(index[1:], image.shape[1:]):
-            inside &= dsl.truth_of(position >= 0) & dsl.truth_of(position < size)
-        return Pointer(
-            dsl.select(inside, (image.base + image.offset((*index, 0))).address, padding.address),
-            fill.dtype,
-        )
-
+    padded = PaddedImage(work, image, fill)
     taps = list(itertools.product(*(range(window.size) for window in across)))
     columns = sorted(
         {
@@ -51,7 +40,7 @@ def convolve_depthwise(
     for batch, *position, block in work.grid([*outer, blocks], cycles):
         first = block * _PIXELS
         pixels = {
-            (tap, column): pixel(
+            (tap, column): padded.pixel(
                 (batch, *map(Window.source, across, position, tap), along.source(first, 0) + column)
             )
             for tap in taps

@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnxjit.compiler import lowered
 from onnxjit.compiler.catalog.table import MEMORY, OFTEN, kernel
 from onnxjit.graph import static
-from onnxjit.kernels import depthwise, product
+from onnxjit.kernels import depthwise, product, winograd
 from onnxjit.kernels.access import Memory, Sink, Source
 from onnxjit.kernels.blocks import BlockPanels
 from onnxjit.kernels.panels import PlainPanels
@@ -40,6 +40,13 @@ def convolve(
 ) -> None:
     [groups] = static(panels.shape[:1])
     product.convolve(work, sink, image, PlainPanels(panels, op.tiling), op.windows, groups)
+
+
+@kernel(lowered.WinogradConvolution, MEMORY)
+def convolve_winograd(
+    work: Work, op: lowered.WinogradConvolution, sink: Sink, image: Memory, filters: Memory
+) -> None:
+    winograd.convolve_winograd(work, sink, image, filters, op.tiling, op.windows)
 
 
 @kernel(lowered.DepthwiseConvolution, MEMORY, MEMORY, OFTEN)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import onnxjit.graph as g
 from onnxjit.compiler.constants import Constants, worth_folding
+from onnxjit.compiler.lowered import WinogradConvolution
 from onnxjit.compiler.lowering import packing
 from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from onnxjit.core.sizes import estimate
 from onnxjit.dsl import Target
 from onnxjit.graph import Tensor
+from onnxjit.kernels import winograd
 from onnxjit.kernels.tile import Tiling
 
 
@@ -28,7 +31,31 @@ def lower_convolution(target: Target, constants: Constants, t: Tensor) -> Tensor
             x, filters, op.windows, t.shape, g.constant(0, t.dtype)
         )
     tiling = Tiling.of(target, t.dtype, t.shape[-1] // op.groups)
-    return packing.packed_convolution(x, _compact(target, constants, filters), op, tiling)
+    filters = _compact(target, constants, filters)
+    if not _suits_winograd(t, op):
+        return packing.packed_convolution(x, filters, op, tiling)
+    tiling = winograd.tiling_for(target)
+    by_channel = packing.reshaped(g.move_axis(filters, 2, 0), 1, 9 * x.shape[-1], t.shape[-1])
+    operands = packing.with_contiguous_rows(x), packing.panels(by_channel, tiling.columns)
+    return g.apply(WinogradConvolution(t.type, tiling, op.windows), *operands)
+
+
+def _suits_winograd(t: Tensor, op: g.Convolution) -> bool:
+    """Whether it takes fewer cycles, counting the three transforms and the patches' overhang."""
+    plain = [(w.size, w.stride, w.dilation) for w in op.windows] == [(3, 1, 1)] * 2
+    channels, outputs = t.inputs[1].shape[-2:]
+    if not (
+        plain
+        and op.groups == 1
+        and t.dtype is FLOAT32
+        and isinstance(channels, int)
+        and isinstance(outputs, int)
+    ):
+        return False
+    height, width = map(estimate, t.shape[1:3])
+    patches = -(-height // 4) * -(-width // 4)
+    transforms = 250 * patches * (max(channels, 16) + max(outputs, 16)) + 160 * channels * outputs
+    return 36 * patches * channels * outputs + transforms < 9 * height * width * channels * outputs
 
 
 def _compact(target: Target, constants: Constants, weights: Tensor) -> Tensor:
