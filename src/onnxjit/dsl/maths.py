@@ -198,7 +198,8 @@ def normal_cdf(x: Value) -> Value:
     """(1 + erf(x / sqrt(2))) / 2, with a small relative error in the negative tail too."""
     if x.dtype is FLOAT64:
         return through_libm("erfc", x * -math.sqrt(0.5)) * 0.5
-    exponent = polynomial(abs(x), _LOG2_TAIL)
+    low, high = polynomial(abs(x), _LOG2_TAIL[:4]), polynomial(abs(x), _LOG2_TAIL[4:])
+    exponent = multiply_add(high, (x * x) * (x * x), low)  # two chains, so that they overlap
     magic = 1.5 * 2.0**23 + 127  # adding it leaves the biased whole part in the low bits
     whole = exponent + magic
     power = bitcast(bitcast(whole, INT32) << 23, FLOAT32)
@@ -244,6 +245,19 @@ def atan(x: Value) -> Value:
     series = [(-1) ** n / (2 * n + 1) for n in range(1, 9 if x.dtype is FLOAT32 else 21)]
     base = select(far, math.pi / 2, select(middling, x.like(math.pi / 4), 0))
     return with_sign(base + multiply_add(polynomial(r * r, series) * (r * r), r, r), x)
+
+
+def remainder(left: Value, right: Value) -> Value:
+    """C's `fmod`. For float32 and a modest quotient, every step is exact in float64."""
+    if left.dtype is FLOAT64:
+        return through_libm("fmod", left, right)
+    left, right = unify(left, right)
+    a, b = cast(abs(left), FLOAT64), cast(abs(right), FLOAT64)
+    quotient = intrinsic("floor", a / b)
+    result = Variable(with_sign(cast(a - quotient * b, FLOAT32), left))
+    with when(any_lane((quotient > 2.0**26) | b.equals(math.inf))):
+        result.value = through_libm("fmod", left, right)
+    return result.value
 
 
 def power(base: Value, exponent: Value) -> Value:

@@ -20,7 +20,7 @@ def _unsigned(x: Value) -> Value:
 
 def _remainder(left: Value, right: Value) -> Value:
     if left.dtype.is_float:
-        return maths.through_libm("fmod", left, right)
+        return maths.remainder(left, right)
     return select(right.equals(0), 0, left - divide(left, right) * right)
 
 

@@ -21,7 +21,7 @@ def log_softmax(work: Work, sink: Sink, source: Source) -> None:
         for column, lanes in vectors(length, width):
             value = lanes.only(source.load((*index, column), lanes), -math.inf)
             (row + column).store(value)
-            top.value = dsl.maximum(top.value, value)
+            top.value = dsl.select(value > top.value, value, top.value)  # a NaN reaches the sum
         peak = dsl.fold_lanes(top.value, dsl.maximum)
         rest, ties = (dsl.Variable(dsl.constant(0, dtype, width)) for _ in range(2))
         for start in dsl.loop(length, step=width):
