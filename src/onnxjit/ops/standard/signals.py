@@ -64,8 +64,8 @@ def mel_weights(
 
 def _parts(x: Tensor) -> tuple[Tensor, Tensor]:
     """The last axis holds a real number, or a real and an imaginary part."""
-    if x.rank < 2 or (count := g.fix(x.shape[-1])) not in (1, 2):
-        raise ValueError(f"the last axis of a signal must be 1 or 2, unlike {list(x.shape)}")
+    count = g.fix(x.shape[-1]) if x.rank >= 2 else 0
+    g.require(count in (1, 2), "a signal is [..., length, 1 or 2], and not {}", x.shape)
     real = g.widen(x)[..., 0]
     return real, g.widen(x)[..., 1] if count == 2 else g.full(real.shape, 0, real.dtype)
 
