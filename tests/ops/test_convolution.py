@@ -28,3 +28,16 @@ def test_conv_transpose(space, kernel, attributes):
 def test_conv_transpose_to_a_given_shape_with_fed_filters(shape):
     inputs = noise(1, 2, 4, 4), noise(2, 3, 3, 3)
     agree(*one_node("ConvTranspose", inputs, strides=[2, 2], output_shape=shape))
+
+
+def test_deform_conv_in_groups_with_a_mask():
+    offsets, mask = 2 * noise(2, 24, 4, 3), noise(2, 12, 4, 3)
+    inputs = noise(2, 4, 6, 7), noise(6, 2, 3, 2), offsets, noise(6), mask
+    attributes = {"pads": [0, 1, 0, 0], "strides": [1, 2], "dilations": [1, 2]}
+    agree(*one_node("DeformConv", inputs, group=2, offset_group=2, **attributes))
+
+
+def test_col2im_adds_blocks_that_overlap():
+    inputs = noise(2, 18, 12), np.array([7, 5]), np.array([3, 2])
+    attributes = {"pads": [1, 0, 1, 0], "strides": [2, 1], "dilations": [1, 2]}
+    agree(*one_node("Col2Im", inputs, constant=[2], **attributes))

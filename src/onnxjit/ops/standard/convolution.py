@@ -8,6 +8,7 @@ import onnxjit.graph as g
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import equal, maximum, product
 from onnxjit.graph import Tensor
+from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
 from onnxjit.ops.standard.sampling import sample
 from onnxjit.ops.standard.windows import Numbers, tap_positions, windows_of
@@ -162,8 +163,7 @@ def causal_conv_with_state(
     activation: str,
     dilation: int = 1,
 ) -> tuple[Tensor, Tensor]:
-    if activation not in ("none", "silu", "swish"):
-        raise ValueError(f"{activation!r} is not one of its activations")
+    choice("activation", activation, "none", "silu", "swish")
     batch, channels, length = x.shape
     history = batch, channels, (filters.shape[-1] - 1) * dilation
     joined = g.concat([g.full(history, 0, x.dtype) if past is None else past, x], 2)

@@ -13,17 +13,20 @@ import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT64
 from onnxjit.core.sizes import Size, ceil_divide, equal, estimate, maximum
 from onnxjit.graph import Tensor
+from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
 from onnxjit.ops.standard.sampling import REACH, filter_weight, known_mode, pixel, real, restored
 
 _EXACT_TERMS = 256
 """A scale that is a ratio of such small numbers multiplies a length without rounding."""
 _MOST_UNROLLED = 4
-_ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "round_prefer_floor": lambda at: g.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: g.floor(at + 0.5),
-    "floor": g.floor,
-    "ceil": g.ceil,
+_ROUNDINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "round_prefer_floor": lambda at, _: g.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at, _: g.floor(at + 0.5),
+    "floor": lambda at, _: g.floor(at),
+    "ceil": lambda at, _: g.ceil(at),
+    # Opset 10 does not say how it rounds, and this is onnxruntime's way.
+    "simple": lambda at, scale: g.where(scale < 1, g.ceil(at), g.floor(at)),
 }
 
 
@@ -97,10 +100,8 @@ def _by_sizes(x: Tensor, axes: Sequence[int], sizes: Tensor, policy: str) -> lis
             result.append(_Axis(axis, old, old, g.constant(1, dtype)))
         else:
             result.append(_Axis(axis, old, new, g.constant(new, dtype) / old))
-    if policy == "stretch":
+    if choice("aspect policy", policy, "stretch", "not_larger", "not_smaller") == "stretch":
         return result
-    if policy not in ("not_larger", "not_smaller"):
-        raise ValueError(f"{policy!r} is not a policy for the aspect ratio")
     scale = reduce(g.minimum if policy == "not_larger" else g.maximum, (a.scale for a in result))
     return [
         _Axis(a.number, a.old, g.length_of(g.cast(scale * a.old + 0.5, INT64)), scale)
@@ -164,8 +165,6 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Tensor:
     axes, mode = g.normal_axes(axes or range(x.rank), x.rank), known_mode(mode)
-    if nearest_mode not in _ROUNDINGS:
-        raise ValueError(f"{nearest_mode!r} is not a kind of nearest_mode")
     if sizes is not None and g.assume(sizes.size >= 1):
         g.require(scales is None or equal(scales.size, 0), "it takes scales or sizes, not both")
         resized = _by_sizes(x, axes, g.reshape(sizes, [len(axes)]), keep_aspect_ratio_policy)
@@ -183,8 +182,8 @@ def resize(
     if not coordinates:
         return x
     if mode == "nearest":
-        rounding = _ROUNDINGS[nearest_mode]
-        y = _taken(x, {axis: pixel(rounding(at), axis.old) for axis, at in coordinates.items()})
+        rounding = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
+        y = _taken(x, {a: pixel(rounding(at, a.scale), a.old) for a, at in coordinates.items()})
     else:
         y = real(x)
         for axis in sorted(coordinates, key=_turn):
@@ -210,7 +209,7 @@ def resize_from_the_corner(x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
         scales,
         mode=mode,
         coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
+        nearest_mode="simple",
     )
 
 

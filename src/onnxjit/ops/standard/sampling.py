@@ -8,6 +8,7 @@ import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from onnxjit.core.sizes import Size, equal
 from onnxjit.graph import Tensor
+from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
 
 REACH = {"nearest": 0, "linear": 1, "cubic": 2}
@@ -16,9 +17,7 @@ REACH = {"nearest": 0, "linear": 1, "cubic": 2}
 
 def known_mode(mode: str) -> str:
     """Older opsets say "bilinear" and "bicubic"."""
-    if (name := mode.removeprefix("bi")) not in REACH:
-        raise ValueError(f"{mode!r} is not a kind of interpolation")
-    return name
+    return choice("mode", mode.removeprefix("bi"), *REACH)
 
 
 def filter_weight(distance: Tensor, mode: str, a: float = -0.75) -> Tensor:
@@ -101,8 +100,7 @@ def sample(
 def grid_sample(
     x: Tensor, grid: Tensor, *, align_corners: int, mode: str, padding_mode: str
 ) -> Tensor:
-    if padding_mode not in ("zeros", "border", "reflection"):
-        raise ValueError(f"{padding_mode!r} is not a kind of padding")
+    choice("padding_mode", padding_mode, "zeros", "border", "reflection")
     batch, channels, *space = x.shape
     for claim in (
         grid.rank == x.rank > 2,
