@@ -157,5 +157,6 @@ from onnxjit.graph.quantized import (
     unpack_bits,
 )
 from onnxjit.graph.sources import Iota, Stored, constant, iota, sizes, stored
+from onnxjit.graph.trees import SmallTrees, Trees
 from onnxjit.graph.views import ViewChain, strides_of
 from onnxjit.graph.weights import Weight
