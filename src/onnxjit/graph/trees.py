@@ -54,10 +54,11 @@ class Trees(Op):
 class SmallTrees(Trees):
     """Trees of at most 32 leaves that each vote for one target, given a second time as bit masks.
 
-    Four more tables come before the keys. A tree's leaves are numbered from its lowest keys up.
-    Tests, [test, 3]: a column, a threshold, and the leaves that a greater key rules out.
-    Votes, [tree, leaf]: the first leaf that is not ruled out is the one reached.
-    Then where each tree's tests start, and where each target's trees start, both with an end.
+    A tree's leaves are numbered from its lowest keys up. A key that is greater than a threshold
+    rules some out, and the first that is left is the one reached. Six more tables precede the keys:
+    the tests' columns, thresholds and masks, each as [bundle, test, tree in the bundle]; each
+    tree's number of tests; votes as [tree, leaf]; and the first and end of each target's trees.
+    A target begins a bundle, and the trees that fill its last one change nothing.
     """
 
-    tables = 6
+    tables = 8

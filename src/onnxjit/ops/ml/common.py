@@ -13,6 +13,7 @@ import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, INT64, STRING, Array, DType
 from onnxjit.graph import Tensor
 from onnxjit.ops import registry
+from onnxjit.ops.attributes import choice
 
 Floats: TypeAlias = Sequence[float]
 Integers: TypeAlias = Sequence[int]
@@ -30,10 +31,8 @@ def rows_of(x: Tensor) -> Tensor:
     return g.expand_dims(x, 0) if x.rank == 1 else g.as_matrix(x, 1)
 
 
-def chosen(options: Mapping[Any, T], name: str, value: object) -> T:
-    if value not in options:
-        raise ValueError(f"{name} is {value!r}, but must be one of {list(options)}")
-    return options[value]
+def chosen(options: Mapping[Any, T], name: str, value: Any) -> T:
+    return options[choice(name, value, *options)]
 
 
 def matrix(name: str, values: Floats, rows: int) -> Array:
@@ -66,7 +65,7 @@ def binary_label(labels: Array, second: Tensor) -> Tensor:
 
 def transformed(scores: Tensor, transform: str) -> Tensor:
     """As in onnxruntime, only PROBIT applies to a score that is alone in its row."""
-    chosen(dict.fromkeys(TRANSFORMS), "post_transform", transform)
+    choice("post_transform", transform, *TRANSFORMS)
     if transform == "PROBIT":
         return _probit(scores)
     if transform == "NONE" or scores.shape[1] == 1:

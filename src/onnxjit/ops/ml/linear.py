@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 import onnxjit.graph as g
@@ -70,7 +72,7 @@ def _similarities(x: Tensor, supports: Array, kernel: str, parameters: Floats) -
         vector("kernel_params", parameters or [0] * 3, 3)
     ).tolist()
     x, columns = _features(x), g.constant(supports.T)
-    kernels = {
+    kernels: dict[str, Callable[[], Tensor]] = {
         "LINEAR": lambda: x @ columns,
         "POLY": lambda: (gamma * (x @ columns) + offset) ** degree,
         "RBF": lambda: g.exp(-gamma * squared_distances(x, columns)),

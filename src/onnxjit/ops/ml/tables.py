@@ -18,6 +18,7 @@ from onnxjit.ops.ml.keys import constant_keys, keys_of, nearest_keys
 _MOST_WORDS = 1 << 29
 _MOST_TARGETS = 1 << 24
 _MASK_BITS = 32
+_BUNDLE = 16
 _WORTH_GATHERING = 8
 """Features are picked out of a row if fewer than one in this many are tested."""
 
@@ -198,14 +199,27 @@ def _masks(forest: Forest, tests: _Tests, leaves: _Leaves, targets: int) -> list
     tree_targets = votes_for.max(axis=1)
     if not (is_silent | (votes_for == tree_targets[:, None])).all():
         return []
-    order = np.argsort(tree_targets, kind="stable")
-    trees, ends = np.nonzero(parting[order] >= 0)
-    branches = parting[order[trees], ends]
-    ruled_out = (1 << ends) - (1 << ends - sizes[tests.links[branches, 0]])
-    rows = np.column_stack([tests.columns[branches], tests.thresholds[branches], ruled_out])
+    counts = np.bincount(tree_targets, minlength=targets)
+    room = -(-counts // _BUNDLE) * _BUNDLE
+    firsts = np.cumsum(room) - room
+    slots = np.empty(shape[0], np.int64)
+    slots[np.argsort(tree_targets, kind="stable")] = np.arange(shape[0])
+    slots += (firsts - np.cumsum(counts) + counts)[tree_targets]
+    trees, ends = np.nonzero(parting >= 0)
+    branches = parting[trees, ends]
+
+    def bundled(values: Array, dtype: Any) -> Array:
+        table = np.zeros((room.sum() // _BUNDLE, most - 1, _BUNDLE), dtype)
+        table[slots[trees] // _BUNDLE, ends - 1, slots[trees] % _BUNDLE] = values
+        return table
+
+    votes = np.full((room.sum(), shape[1]), leaves.votes[-1, 0])
+    votes[slots] = leaves.votes[reached, 0]
     return [
-        rows.astype(tests.dtype.numpy),
-        leaves.votes[reached[order], 0],
-        np.searchsorted(trees, np.arange(shape[0] + 1)),
-        np.searchsorted(tree_targets[order], np.arange(targets + 1)),
+        bundled(tests.columns[branches], np.min_scalar_type(tests.columns.max())),
+        bundled(tests.thresholds[branches], tests.dtype.numpy),
+        bundled((1 << ends) - (1 << ends - sizes[tests.links[branches, 0]]), np.int32),
+        np.bincount(slots[trees], minlength=len(votes)).astype(np.int32),
+        votes,
+        np.column_stack([firsts, firsts + counts]),
     ]

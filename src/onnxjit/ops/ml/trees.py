@@ -167,7 +167,7 @@ def _linked_by_id(lists: Mapping[str, Any], prefix: str) -> Forest:
     """A tree's root is its first node. Votes of nodes that are not leaves count for nothing."""
     names = lists.get("nodes_modes", ())
     for name in set(names):
-        chosen(_MODES, "a node's mode", name)
+        chosen(_MODES, "mode", name)
     modes = np.fromiter(map(_MODES.get, names), np.int64, len(names))
     trees, nodes, features, *children = (
         _read(lists, f"nodes_{name}ids", length=len(modes))
