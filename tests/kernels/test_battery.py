@@ -168,6 +168,31 @@ def test_attention(target, depth, features, zero_masked):
         compiled.check(*operands(*lengths))
 
 
+@pytest.mark.parametrize("masked", [np.finfo(np.float32).min, -10000, -np.inf, -5])
+def test_skipping_masked_keys_changes_nothing(target, masked):
+    def attention(queries, keys, values, mask):
+        return g.softmax(queries @ g.swap_last(keys) / 4 + mask, -1) @ values
+
+    queries, keys, values = (noise(1, 100, 16, seed=seed) for seed in range(3))
+    mask = np.triu(np.full((100, 100), masked, np.float32), 1)
+    compiled = check(
+        attention,
+        queries,
+        keys,
+        values,
+        mask,
+        free=[(0, 1), (1, 1), (2, 1), (3, 0), (3, 1)],
+        target=target,
+    )
+    hidden = mask.copy()
+    hidden[20] = masked
+    compiled.check(queries, keys, values, hidden, tolerance=1e-3)  # -10000 leaves a score few bits
+    for operand, spoiler in (keys, 1e5), (keys, np.nan), (values, np.inf):
+        kept, operand[0, -1, 3] = operand[0, -1, 3], spoiler
+        compiled.check(queries, keys, values, mask, tolerance=1e-3)
+        operand[0, -1, 3] = kept
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int64, np.uint64])
 @pytest.mark.parametrize("descending", [False, True])
 def test_sorting_is_stable(target, dtype, descending):

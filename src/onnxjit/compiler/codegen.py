@@ -33,6 +33,7 @@ _CYCLES = {
 }
 _CYCLES |= {
     "sigmoid": 12,
+    "normal_cdf": 12,
     "sin": 24,
     "cos": 24,
     "atan": 16,

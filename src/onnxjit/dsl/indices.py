@@ -14,6 +14,7 @@ from onnxjit.core.sizes import (
     as_condition,
     bounds,
     counter,
+    from_terms,
     symbol,
     terms_of,
 )
@@ -61,14 +62,15 @@ def value_of(size: Size, overrides: Mapping[str, Value] | None = None) -> Value:
     return reduce(Value.__add__, terms(size, overrides) or [constant(0, INT64)])
 
 
-def truth_of(claim: Claim | Value, overrides: Mapping[str, Value] | None = None) -> Value:
+def truth_of(claim: Claim | Value) -> Value:
     if isinstance(claim, Value):
         return claim
     condition = as_condition(claim)
     if (known := condition.known) is not None:
         return constant(known, BOOL)
-    margin = value_of(condition.margin, overrides)
-    return margin.equals(0) if condition.exact else margin >= 0
+    positive = from_terms({m: n for m, n in terms_of(condition.margin).items() if m and n > 0})
+    left, right = value_of(positive), value_of(positive - condition.margin)
+    return left.equals(right) if condition.exact else left >= right
 
 
 def symbol_value(atom: Atom) -> Value:

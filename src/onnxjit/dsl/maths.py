@@ -25,6 +25,7 @@ from onnxjit.dsl.values import (
     constant,
     intrinsic,
     is_nan,
+    maximum,
     minimum,
     multiply_add,
     pure,
@@ -129,9 +130,13 @@ def exp(x: Value) -> Value:
 
 
 def exp_for_weights(x: Value) -> Value:
-    """`exp`, but zero for results near the subnormals, which processors multiply very slowly."""
-    negligible = x < (-80 if x.dtype is FLOAT32 else -690)
-    return select(negligible, 0, exp(select(negligible, 0, x)))
+    """`exp` of what is not positive. Near the subnormals, which multiply slowly, it gives zero."""
+    lowest = -80 if x.dtype is FLOAT32 else -690
+    rest = maximum(x, lowest)
+    exponent = rint(rest * (1 / math.log(2)))
+    for part in _LN2[x.dtype]:
+        rest = multiply_add(exponent, -part, rest)
+    return select(x < lowest, 0, _scale(polynomial(rest, (1, 1, *_EXP_TAIL[x.dtype])), exponent))
 
 
 def expm1(x: Value) -> Value:

@@ -81,6 +81,15 @@ class Attention(Composite):
     def infer(self, *inputs: Tensor) -> Type:
         return Type(inputs[0].dtype, (*inputs[0].shape[:-1], inputs[2].shape[-1]))
 
+    @property
+    def is_monotonic(self) -> bool:
+        """Whether an adjusted score only ever rises, or only falls, as the plain one rises."""
+        steady = ("add", "subtract", "multiply", "where", "minimum", "maximum", "tanh", "negate")
+        return all(
+            s.function in steady or (s.function, s.position) == ("divide", 0)
+            for s in self.adjustments
+        )
+
     def adjusted(self, scores: E, others: list[E], compute: Callable[..., E]) -> E:
         for step in self.adjustments:
             operands, others = others[: step.arity - 1], others[step.arity - 1 :]

@@ -74,6 +74,10 @@ class Lanes:
         condition = as_condition(claim)
         if condition.known is not None or self._agree(condition.margin, condition.exact):
             return dsl.truth_of(condition)
+        if not condition.exact and (stride := self.stride(condition.margin)) in (1, -1):
+            first = dsl.clamp(dsl.value_of(condition.margin), -self.width, self.width)
+            steps = dsl.vector([n if stride == -1 else -n for n in range(self.width)], INT32)
+            return dsl.convert("trunc", first, INT32) >= steps
         margin = self.value_of(condition.margin)
         return margin.equals(0) if condition.exact else margin >= 0
 

@@ -26,6 +26,8 @@ class Slab:
     depth: Size
     most_depth: Size
     runs: tuple[Pointer, Size]
+    single: bool
+    """Whether every run is one step long."""
     all_rows: Size
     first_row: Size
     tiles: Size
@@ -91,6 +93,7 @@ def packed_tiles(tiling: Tiling, slab: Slab, weights: Pointer, row_bytes: int | 
             sums=(sums, tiling.columns),
             resume=slab.start,
             prefetch=prefetch,
+            single=slab.single,
         )
 
     return step

@@ -17,8 +17,10 @@ from onnxjit.core.sizes import (
     Expression,
     Index,
     Size,
+    as_condition,
     ceil_divide,
     clamp,
+    estimate,
     linear_stride,
     maximum,
     minimum,
@@ -33,6 +35,7 @@ from onnxjit.kernels.work import THREADS, Work
 
 _SLAB_BYTES = 128 * 1024
 _BLOCK_ROWS = 264
+_SHALLOW = 160  # up to this depth, the loop over a finished tile takes a share worth unrolling
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,10 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
     for_threads = minimum(
         ceil_divide(3 * THREADS - 2, left.problems * panel_count), ceil_divide(tiles, 2)
     )
-    block_tiles = ceil_divide(tiles, maximum(ceil_divide(left.count, _BLOCK_ROWS), for_threads))
+    least = maximum(ceil_divide(left.count, _BLOCK_ROWS), for_threads)
+    # Where the activations outweigh the weights, threads keep to their own rows from layer to layer.
+    by_rows = as_condition(left.count * (left.run_length + columns) >= 2 * depth * columns).as_size()
+    block_tiles = ceil_divide(tiles, maximum(least, by_rows * minimum(round_up(least, THREADS), ceil_divide(tiles, 2))))
     block_rows, blocks = block_tiles * tiling.rows, ceil_divide(tiles, block_tiles)
     most_rows = round_up(_BLOCK_ROWS, tiling.rows) + tiling.rows
     addresses = work.scratch(INT64, most_rows)
@@ -90,6 +96,7 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
         * tiling.vectors
         // 2
     )
+    shallow = estimate(depth) <= _SHALLOW * tiling.group
     for problem, block, panel in work.grid([left.problems, blocks, panel_count], cycles):
         first = dsl.let(block * block_rows, left.count)
         height = dsl.let(minimum(left.count - first, block_rows))
@@ -101,7 +108,8 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
             count, start = minimum(entries - entry, slab_entries), depth_at(entry)
             slab = Slab(
                 problem, panel, start, dsl.let(depth_at(entry + count) - start), slab_entries * piece,
-                (table + 2 * entry, count), left.count, first, ceil_divide(height, tiling.rows),
+                (table + 2 * entry, count), left.run_length == tiling.group,
+                left.count, first, ceil_divide(height, tiling.rows),
             )  # fmt: skip
             step = panels.steps(work, slab)
             for tile in dsl.loop(slab.tiles):
@@ -111,7 +119,9 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
                 with dsl.when(number >= slabs - 1):
                     for row in dsl.loop(minimum(height - top, tiling.rows)):
                         real = dsl.let(first + top + row, left.count)
-                        for column, lanes in tiling.across_panel(panel * width, columns):
+                        for column, lanes in tiling.across_panel(
+                            panel * width, columns, unrolled=shallow
+                        ):
                             value = (result + ((row - panel) * width + column)).load(tiling.lanes)
                             store(problem, real, column, value, lanes)
 

@@ -14,15 +14,20 @@ from onnxjit.kernels.reduction import chained_width
 from onnxjit.kernels.work import Work
 
 
-def exponentiate(row: Pointer, length: Size, load: Callable[[Expression, Lanes], Value]) -> Value:
-    """Fill a row, in whole vectors, with exp(x - max(x)). Returns the sum."""
-    width = fitting_width(length, dsl.target().lanes(row.dtype))
+def store_with_peak(
+    row: Pointer, length: Size, load: Callable[[Expression, Lanes], Value], width: int
+) -> Value:
+    """Fill a row, in whole vectors padded with minus infinity, and return its greatest number."""
     top = dsl.Variable(dsl.constant(-math.inf, row.dtype, width))
     for column, lanes in vectors(length, width):
         value = lanes.only(load(column, lanes), -math.inf)
         (row + column).store(value)
         top.value = dsl.select(value > top.value, value, top.value)  # a NaN reaches the sum anyway
-    peak = dsl.fold_lanes(top.value, lambda a, b: dsl.select(a > b, a, b))
+    return dsl.fold_lanes(top.value, lambda a, b: dsl.select(a > b, a, b))
+
+
+def exponentiate(row: Pointer, length: Size, peak: Value, width: int) -> Value:
+    """Replace each x of such a row by exp(x - peak), and return the sum."""
     total = dsl.Variable(dsl.constant(0, row.dtype, width))
     for start in dsl.loop(length, step=width):
         power = dsl.maths.exp_for_weights((row + start).load(width) - peak)
@@ -40,7 +45,8 @@ def softmax(work: Work, sink: Sink, source: Source) -> None:
     width = fitting_width(length, dsl.target().lanes(source.dtype))
     row = work.scratch(source.dtype, round_up(length, width))
     for index in work.grid(outer, product(outer) * (length + 40)):
-        scale = 1 / exponentiate(row, length, partial(_load_column, source, index))
+        peak = store_with_peak(row, length, partial(_load_column, source, index), width)
+        scale = 1 / exponentiate(row, length, peak, width)
         for column, lanes in vectors(length, width):
             sink.store((*index, column), (row + column).load(width) * scale, lanes)
 

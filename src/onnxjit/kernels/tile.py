@@ -57,20 +57,20 @@ class Tiling:
         sums = target.registers * 3 // 4
         return Tiling(dtype, min(sums // best, _MOST_ROWS), best, lanes, left)
 
-    def across_panel(self, start: Size, columns: Size) -> Iterator[tuple[Expression, Lanes]]:
+    def across_panel(
+        self, start: Size, columns: Size, *, unrolled: bool = False
+    ) -> Iterator[tuple[Expression, Lanes]]:
         """The vectors of the panel that begins at column `start`, of `columns` in all."""
-        stop = (
-            start + self.columns
-            if columns % self.columns == 0
-            else minimum(start + self.columns, columns)
-        )
-        return vectors(
-            stop,
-            self.lanes,
-            start,
-            variable=dsl.new_counter(columns),
-            whole=columns % self.lanes == 0,
-        )
+        column, full = dsl.new_counter(columns), columns % self.columns == 0
+        if full and unrolled:
+            for offset in range(0, self.columns, self.lanes):
+                dsl.bind(column, start + offset)
+                yield column, Lanes(column, self.lanes)
+        else:
+            stop = start + self.columns if full else minimum(start + self.columns, columns)
+            yield from vectors(
+                stop, self.lanes, start, variable=column, whole=columns % self.lanes == 0
+            )
 
     def load_left(self, row: Pointer) -> Value:
         return dsl.bitcast(dsl.splat(row.to(self.dtype).load(), self.lanes), self.left)
@@ -110,10 +110,12 @@ def multiply_tile(
     sums: tuple[Pointer, Size],
     resume: Size = 0,
     prefetch: Prefetch | None = None,
+    single: bool = False,
 ) -> None:
     """Compute the tile at `first_row`, into `sums` (a pointer and a row stride), or add to it.
 
-    `rows` holds an address for every row of a full tile, even past the last.
+    `rows` holds an address for every row of a full tile, even past the last. `single` promises that
+    every run is one step long.
     """
     prefetch = prefetch or Prefetch(panel, 0)
     height, below = minimum(all_rows - first_row, tiling.rows), 0
@@ -126,6 +128,7 @@ def multiply_tile(
                 rows, *runs, panel, *sums, resume, prefetch.start, prefetch.step,
                 tiling=replace(tiling, rows=option),
                 stored=panel.dtype,
+                single=single,
             )  # fmt: skip
         below = option
 
@@ -144,6 +147,7 @@ def _tile(
     *,
     tiling: Tiling,
     stored: DType,
+    single: bool,
 ) -> None:
     dtype, lanes = tiling.dtype, tiling.lanes
     rows = [Pointer.at(addresses[row], tiling.left) for row in range(tiling.rows)]
@@ -156,9 +160,13 @@ def _tile(
         for cell in cells:
             sums[cell].value = places[cell].load(lanes)
     right, ahead = dsl.Variable(panel.address), dsl.Variable(upcoming.address)
+    # Read a run ahead, or LLVM hoists a whole step's loads to hide the wait, and spills the sums.
+    offset = dsl.Variable(runs[0])
     for run in dsl.loop(run_count):
-        start = dsl.as_size(runs[2 * run])
-        for k in dsl.loop(start + dsl.as_size(runs[2 * run + 1]), start, tiling.group):
+        start = dsl.as_size(offset.value)
+        offset.value = runs[2 * minimum(run + 1, run_count - 1)]
+        stop = start + (1 if single else dsl.as_size(runs[2 * run + 1]))
+        for k in dsl.loop(stop, start, tiling.group):
             at = Pointer(right.value, stored)
             weights = {c: tiling.load_right(at, c) for c in range(0, tiling.columns, lanes)}
             Pointer(ahead.value, UINT8).prefetch(near=False)

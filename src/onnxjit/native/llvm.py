@@ -116,6 +116,8 @@ def compile_all(
 class Library:
     """Object code that has been loaded. Its addresses are valid for as long as it lives."""
 
+    _lock = LOCK  # the module may be gone by the time that the last library is
+
     def __init__(self, objects: Mapping[str, bytes]) -> None:
         needed = set[str]().union(*map(undefined_symbols, objects.values())) - objects.keys()
         with LOCK:
@@ -134,5 +136,5 @@ class Library:
             }
 
     def __del__(self) -> None:
-        with LOCK:
+        with self._lock:
             self._engine = None

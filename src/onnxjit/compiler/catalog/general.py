@@ -69,4 +69,7 @@ def attend(
             scores, loaded, lambda function, *operands: dsl.SCALARS[function](*operands)
         )
 
-    attention.attend(work, sink, queries, keys, values, adjust, op.zero_masked)
+    may_mask = op.is_monotonic and any(x.shape[-1:] not in ((), (1,)) for x in others)
+    attention.attend(
+        work, sink, queries, keys, values, attention.Scoring(adjust, may_mask, op.zero_masked)
+    )

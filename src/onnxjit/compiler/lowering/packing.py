@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import onnxjit.graph as g
 from onnxjit.compiler.lowered import DepthwiseConvolution, PackedConvolution, PackedProduct
-from onnxjit.core.layout import Window, inverse
+from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Shape, Size, ceil_divide, product, round_up
 from onnxjit.graph import Operand, Tensor
 from onnxjit.kernels import depthwise
@@ -118,8 +118,8 @@ def _padded_image(
     every_axis = (Window(), *windows, Window())
     image, bare = padded(x, every_axis, fill)
     if any_strides and isinstance(x.op, g.Transpose) and x.shape[-1] in range(_FEW_CHANNELS + 1):
-        planes, _ = padded(x.inputs[0], [every_axis[axis] for axis in inverse(x.op.order)], fill)
-        image = g.transpose(planes, x.op.order)
+        if image is not x:  # each row of the padded copy has a line for each channel
+            image = g.swap_last(g.copy(g.swap_last(image)))
     else:
         image = with_contiguous_rows(image)
     return (g.copy(image) if image.is_constant or None in g.strides_of(image) else image), bare[

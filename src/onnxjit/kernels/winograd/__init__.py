@@ -85,9 +85,9 @@ def convolve_winograd(
         for patch in dsl.loop(block.count):
             n, y, x = map(dsl.let, unflatten(first + patch, grid))
             for down in dsl.loop(6):
-                for across in range(6):
-                    place = n, windows[0].source(4 * y, down), windows[1].source(4 * x, across)
-                    sources[36 * patch + 6 * down + across] = padded.pixel(place).integer
+                for step in range(6):
+                    place = n, windows[0].source(4 * y, down), windows[1].source(4 * x, step)
+                    sources[36 * patch + 6 * down + step] = padded.pixel(place).integer
             whole = channels % tiling.lanes == 0
             transforms.transform_pixels(
                 sources + 36 * patch, channels, pixels + patch * 36 * pitch, pitch, whole=whole
@@ -118,7 +118,9 @@ def convolve_winograd(
                 for down in dsl.loop(minimum(height - 4 * y, 4)):
                     for across in dsl.loop(minimum(length - 4 * x, 4)):
                         place = n, dsl.let(4 * y + down, height), dsl.let(4 * x + across, length)
-                        for column, lanes in tiling.across_panel(panel * width, outputs):
+                        for column, lanes in tiling.across_panel(
+                            panel * width, outputs, unrolled=True
+                        ):
                             value = (results + ((4 * down + across - panel) * width + column)).load(
                                 lanes.width
                             )
