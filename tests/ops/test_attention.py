@@ -141,7 +141,9 @@ def test_multi_head_attention(mask, causal):
 
 def test_multi_head_attention_shows_its_scores():
     inputs = [*projections(2, 5, [64] * 3), None, MASKS[1], noise(1, 4, 5, 8), *caches(2, 3, 4)]
-    agree(*contrib("MultiHeadAttention", inputs, 4, num_heads=4))
+    model, feeds = contrib("MultiHeadAttention", inputs, 4, num_heads=4)
+    model.graph.output[3].type.tensor_type.elem_type = 1
+    agree(model, feeds)
 
 
 def test_multi_head_attention_across_to_a_cache():

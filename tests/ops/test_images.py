@@ -106,7 +106,8 @@ def test_resizing_between_convolutions_turns_nothing_round(mode):
 )
 def test_grid_sample(mode, padding, corners):
     attributes = {"mode": mode, "padding_mode": padding, "align_corners": corners}
-    agree(*one_node("GridSample", [IMAGE, 2 * noise(2, 5, 6, 2)], **attributes), tolerance=1e-4)
+    inputs, constant = [IMAGE, 2 * noise(2, 5, 6, 2)], [0] * corners  # few channels, or any number
+    agree(*one_node("GridSample", inputs, constant=constant, **attributes), tolerance=1e-4)
 
 
 def test_grid_sample_stays_inside_for_wild_coordinates():

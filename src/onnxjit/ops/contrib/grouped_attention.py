@@ -132,7 +132,8 @@ def group_query_attention(
     y = heads.attend(
         q, k, v, scale=scale or None, softcap=softcap, biases=biases, masks=masks, sinks=sinks
     )
-    return heads.merge_heads(y.result), *presents, y.weights if qk_output == 2 else y.capped
+    scores = g.where(masks[0] & masks[-1], y.masked, 0)
+    return heads.merge_heads(y.result), *presents, y.weights if qk_output == 2 else scores
 
 
 def _rotated(

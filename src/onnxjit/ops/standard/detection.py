@@ -22,6 +22,11 @@ def _regions(rois: Tensor, columns: int) -> Tensor:
     return g.widen(rois)
 
 
+def _channels_last(x: Tensor) -> Tensor:
+    """Laid out afresh, so that each tap is a run of memory."""
+    return g.copy(g.move_axis(g.widen(x), 1, -1))
+
+
 def _one_by_one(pool: Callable[..., Tensor], *rows: Tensor) -> Tensor:
     """Pool each region in a step of its own, so that it has only as many taps as it needs."""
     count, going = rows[0].shape[0], g.constant(True)
@@ -48,7 +53,7 @@ def roi_align(
     if mode not in ("avg", "max") or min(output_height, output_width) < 1 or sampling_ratio < 0:
         raise ValueError("it takes 'avg' or 'max', a positive output size and no negative ratio")
     _, channels, *space = x.shape
-    image, bins = g.move_axis(g.widen(x), 1, -1), (output_height, output_width)
+    image, bins = _channels_last(x), (output_height, output_width)
     centred = coordinate_transformation_mode == "half_pixel"
     corners = _regions(rois, 4) * spatial_scale - (0.5 if centred else 0)
 
@@ -91,7 +96,7 @@ def max_roi_pool(
 ) -> Tensor:
     if x.rank != 4 or len(pooled_shape) != 2 or min(pooled_shape) < 1:
         raise ValueError("it takes images, and two positive lengths as its pooled shape")
-    image = g.move_axis(g.widen(x), 1, -1)
+    image = _channels_last(x)
 
     def pool(region: Tensor) -> Tensor:
         """The axes are the region, its bins (2), their pixels (2) and the channel."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT32, DType
 from onnxjit.core.sizes import Size, equal
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
@@ -13,6 +13,7 @@ from onnxjit.ops.registry import operator
 
 REACH = {"nearest": 0, "linear": 1, "cubic": 2}
 """How far from a point each kind of interpolation looks."""
+_FEW_CHANNELS = 4
 
 
 def known_mode(mode: str) -> str:
@@ -33,7 +34,7 @@ def filter_weight(distance: Tensor, mode: str, a: float = -0.75) -> Tensor:
 
 def pixel(position: Tensor, length: Size) -> Tensor:
     """A whole number as an index, moved to the nearest edge if it is outside the axis."""
-    return g.clip(g.cast(position, INT64), 0, length - 1)
+    return g.clip(g.cast(position, INT32), 0, length - 1)
 
 
 def real(x: Tensor) -> Tensor:
@@ -65,14 +66,16 @@ def sample(
 ) -> Tensor:
     """[batch, channels, *space] at [batch, points] for each axis, as [batch, channels, points].
 
-    It works channels last, so that each tap is a run of memory.
+    Vectors run along the channels, which makes each tap a run of memory, unless they are few.
     """
-    count, reach = len(coordinates), REACH[mode]
+    count, reach, channels = len(coordinates), REACH[mode], x.shape[1]
     batch, points = coordinates[0].shape
-    shape = [batch, *[max(2 * reach, 1)] * count, points, x.shape[1]]
+    few = isinstance(channels, int) and channels <= _FEW_CHANNELS
+    inner, spot = ((channels, points), (1, points)) if few else ((points, channels), (points, 1))
+    shape = [batch, *[max(2 * reach, 1)] * count, *inner]
     key, weights = [], g.constant(1, coordinates[0].dtype)
     for axis, (coordinate, length) in enumerate(zip(coordinates, x.shape[2:]), 1):
-        at = g.reshape(coordinate, [batch, *[1] * count, points, 1])
+        at = g.reshape(coordinate, [batch, *[1] * count, *spot])
         if reach:
             taps = g.floor(at) + (g.positions(shape, axis, at.dtype) + (1 - reach))
             weight = filter_weight(taps - at, mode)
@@ -84,16 +87,17 @@ def sample(
             taps = _reflected(taps, length, align_corners)
         key.append(pixel(taps, length))
         weights *= weight
-    table = g.move_axis(x, 1, -1)
-    if not reach:
-        values = g.gather(table, [0, *key, count + 2], shape)
+    if few:
+        values = g.gather(x, [0, count + 1, *key], shape)
+    else:
+        values = g.gather(g.copy(g.move_axis(x, 1, -1)), [0, *key, count + 2], shape)
+    if reach:
+        terms = weighted(real(values), g.cast(weights, real(values).dtype))
+        y = restored(g.reduce(terms, "add", range(1, count + 1), keep=False), x.dtype)
+    else:
         blank = g.constant("" if x.dtype.kind == "handle" else 0, x.dtype)
         y = g.squeeze(g.where(weights > 0, values, blank), *range(1, count + 1))
-    else:
-        values = g.gather(real(table), [0, *key, count + 2], shape)
-        terms = weighted(values, g.cast(weights, values.dtype))
-        y = restored(g.reduce(terms, "add", range(1, count + 1), keep=False), x.dtype)
-    return g.swap_last(y)
+    return y if few else g.swap_last(y)
 
 
 @operator("GridSample")
