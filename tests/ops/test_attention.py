@@ -119,6 +119,10 @@ def test_group_query_attention_shows_its_scores(stage):
     )
 
 
+def test_group_query_attention_counts_a_prompt_from_its_first_position():
+    agree(*grouped(2, 3, 0, [3, 3], 3, *TABLES, np.array([[4, 5, 6], [1, 2, 3]]), do_rotary=1))
+
+
 def test_group_query_attention_checks_its_lengths():
     model, feeds = grouped(1, 1, 4, [9], 5)
     with pytest.raises(Exception, match="seqlens_k"):

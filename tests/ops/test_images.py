@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-import onnxjit
 import onnxjit.graph as g
 from onnxjit.graph.suppression import Suppress
+from onnxjit.ops import trace_model
+from onnxjit.rewrite import optimize
 from tests.functions import assert_close, check, every_width, noise
 from tests.models import agree, compilations, kernel_kinds, load, one_node, parse
 
@@ -79,6 +80,13 @@ def test_resize_to_what_is_fed(transformation, attributes, by_sizes):
     assert compilations(agree(model, fed, again)) == 1
 
 
+@pytest.mark.parametrize(("mode", "want"), [("round_prefer_ceil", 4), ("round_prefer_floor", 3)])
+def test_resize_sees_a_tie_that_rounding_blurs(mode, want):
+    attributes = {"nearest_mode": mode, "coordinate_transformation_mode": "asymmetric"}
+    model, feeds = one_node("Resize", [np.arange(7), None, None, np.array([2])], **attributes)
+    assert load(model).run(None, feeds)[0].tolist() == [0, want]
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_resizing_between_convolutions_turns_nothing_round(mode):
     model = parse(
@@ -91,11 +99,8 @@ def test_resizing_between_convolutions_turns_nothing_round(mode):
         scales=floats(1, 1, 2, 2),
     )
     session = agree(model, {"x": noise(1, 16, 5, 6)})
-    function = onnxjit.rewrite.optimize(
-        onnxjit.ops.trace_model(
-            session._engine.model, session._engine.model.body.inputs, ["y"], g.Facts()
-        )
-    )
+    loaded = session._engine.model
+    function = optimize(trace_model(loaded, loaded.body.inputs, ["y"], g.Facts()))
     turned = [t for t in function.tensors if isinstance(t.op, g.Transpose) and 16 in t.shape]
     assert sum(not t.is_constant for t in turned) == 2
 

@@ -86,7 +86,7 @@ def fused_gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB, opset=13)
     parameters = activation_alpha, activation_beta, activation_gamma
     return _activated(y, activation, [number for number in parameters if number is not None])
 

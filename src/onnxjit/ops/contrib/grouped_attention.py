@@ -99,6 +99,11 @@ def group_query_attention(
     if do_rotary:
         if cosines is None or sines is None:
             raise ValueError("do_rotary needs the tables of cosines and sines")
+        if (
+            positions is not None and query_counts is None
+        ):  # a first prompt counts on from its first
+            given, steps = positions[:, : q.shape[2]], g.iota(q.shape[2])
+            positions = g.where(g.sizes(total) > q.shape[2], given, positions[:1, :1] + steps)
         q, k = (
             _rotated(x, cosines, sines, start, positions, rotary_interleaved)
             for x, start in ((q, query_start), (k, key_start))

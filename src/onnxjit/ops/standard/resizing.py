@@ -20,9 +20,15 @@ from onnxjit.ops.standard.sampling import REACH, filter_weight, known_mode, pixe
 _EXACT_TERMS = 256
 """A scale that is a ratio of such small numbers multiplies a length without rounding."""
 _MOST_UNROLLED = 4
+_TIE = 1e-6
+"""A coordinate this near to a half is one, but for the rounding of its scale."""
 _ROUNDINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "round_prefer_floor": lambda at, _: g.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at, _: g.floor(at + 0.5),
+    "round_prefer_floor": lambda at, _: (
+        g.floor(at) + g.cast(at - g.floor(at) > 0.5 + _TIE, at.dtype)
+    ),
+    "round_prefer_ceil": lambda at, _: (
+        g.floor(at) + g.cast(at - g.floor(at) >= 0.5 - _TIE, at.dtype)
+    ),
     "floor": lambda at, _: g.floor(at),
     "ceil": lambda at, _: g.ceil(at),
     # Opset 10 does not say how it rounds, and this is onnxruntime's way.
