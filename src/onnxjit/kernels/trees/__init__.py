@@ -27,7 +27,7 @@ from onnxjit.kernels.work import THREADS, Work
 
 _BLOCK_BYTES = 1 << 17
 _MOST_ROWS = 50 * WALKS
-_CYCLES_OF_A_WALK = 30
+_CYCLES_OF_A_WALK = 50
 
 
 def score(
