@@ -27,7 +27,9 @@ def test_sums_stay_in_vector_registers(processor, stored, single):
     sums, left = (INT32, dsl.byte_operand(target)) if stored is INT8 else (FLOAT32, None)
     for vectors in 2, 4:
         tiling = tile.Tiling.of(target, sums, vectors * target.lanes(sums), left)
-        code = llvm.assembly(tile._tile.routine(target, tiling=tiling, stored=stored, single=single), target)
+        code = llvm.assembly(
+            tile._tile.routine(target, tiling=tiling, stored=stored, single=single), target
+        )
         instruction = for_bytes if stored is INT8 else for_floats
         [loop] = [block for block in re.split(r"\.LBB\w+:", code) if instruction in block]
         assert loop.count(instruction) == tiling.rows * tiling.vectors

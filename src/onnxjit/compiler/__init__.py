@@ -14,9 +14,14 @@ __all__ = ["Constants", "compile_function"]
 
 
 def compile_function(
-    function: Function, target: Target, constants: Constants, progress: Progress | None = None
+    function: Function,
+    target: Target,
+    constants: Constants,
+    progress: Progress | None = None,
+    *,
+    reduced: bool = False,
 ) -> Image:
-    image, routines, needed = emit(lower(function, target, constants), target)
+    image, routines, needed = emit(lower(function, target, constants, reduced=reduced), target)
     image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
     image.objects = compile_all(routines, target, progress)
     return image

@@ -10,14 +10,14 @@ from onnxjit import dsl
 from onnxjit.compiler.catalog import CATALOG, IN_PLACE
 from onnxjit.compiler.elements import Code, Survey, immediate
 from onnxjit.compiler.fusion import Group
-from onnxjit.core.dtypes import DType
+from onnxjit.core.dtypes import UINT8, DType
 from onnxjit.core.layout import flatten
-from onnxjit.core.sizes import Atom, Index, Shape, Size
+from onnxjit.core.sizes import Atom, Index, Shape, Size, product
 from onnxjit.dsl import Pointer, Routine, Target, Value
 from onnxjit.graph import Tensor
 from onnxjit.graph.views import ViewChain
 from onnxjit.kernels.access import SINGLE, Lanes
-from onnxjit.kernels.fill import fill
+from onnxjit.kernels.fill import copy_past_caches, fill
 from onnxjit.kernels.work import PARAMETERS, Work
 
 _FIRST_ARGUMENT = 2
@@ -62,7 +62,10 @@ class Form:
         self.loaded: list[Tensor] = []
         self.computed: list[Tensor] = []
         self._group, self._numbers = group, dict[tuple[Tensor, bool], int]()
-        self._lines: list[Hashable] = [group.target.shape]
+        self._lines: list[Hashable] = [
+            group.target.shape,
+            _is_cache_copy(group) and group.target.op,
+        ]
         self._visit(group.value)
         self.key = tuple(self._lines)
 
@@ -205,8 +208,30 @@ def write_kernel(group: Group, form: Form, target: Target) -> Kernel:
     )
 
 
+def _is_cache_copy(group: Group) -> bool:
+    """Whether it copies whole cache lines of a feed into a result that no kernel reads."""
+    op, piece = group.target.op, group.value
+    if not (group.unread and isinstance(op, g.Concat) and isinstance(piece.op, g.Parameter)):
+        return False
+    return product(piece.shape[op.axis + 1 :]) * piece.dtype.itemsize % 64 == 0
+
+
 def _write_body(context: _Context) -> None:
     group, work, anchor = context.group, context.work, context.group.anchor
+    if _is_cache_copy(group):
+        join = group.target.op
+        assert isinstance(join, g.Concat)
+        rows, size = product(group.value.shape[: join.axis]), group.value.dtype.itemsize
+        length, pitch = (product(x.shape[join.axis :]) * size for x in (group.value, group.target))
+        copy_past_caches(
+            work,
+            context.target.to(UINT8),
+            context.pointers[group.value].to(UINT8),
+            rows,
+            length,
+            pitch,
+        )
+        return
     if anchor is None:
         source = _Source(context, group.value)
         survey = source.survey(tuple(map(dsl.new_counter, source.shape)))

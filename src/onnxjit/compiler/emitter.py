@@ -9,6 +9,7 @@ import onnxjit.graph as g
 from onnxjit.compiler.codegen import Form, Kernel, kind_of, write_kernel
 from onnxjit.compiler.fusion import Group, fuse
 from onnxjit.compiler.memory import plan_stage
+from onnxjit.compiler.waves import in_waves
 from onnxjit.core.layout import flatten
 from onnxjit.core.sizes import Expression, Shape, Size, minimum, product, round_up, symbols_of
 from onnxjit.dsl import Routine, Target
@@ -90,26 +91,28 @@ class _Emitter:
 
     def function(self, function: Function, arguments: Sequence[int], blocks: Sequence[int]) -> None:
         """`arguments` hold the parameters' addresses, and `blocks` receive the results."""
-        asm, stages = self.asm, _stages(fuse(function))
+        asm, steps = self.asm, fuse(function)
         results = dict(zip(function.results, blocks))
         self._addresses |= dict(zip(function.parameters, arguments)) | results
-        steps = [step for _, stage in stages for step in stage]
         forms = {step: Form(step) for step in steps if isinstance(step, Group)}
+        stages = [(guards, in_waves(stage, forms)) for guards, stage in _stages(steps)]
         last_use = {
             x: number
-            for number, step in enumerate(steps)
+            for number, wave in enumerate(wave for _, waves in stages for wave in waves)
             for x in (
-                [step.target, *forms[step].loaded] if isinstance(step, Group) else step.inputs
+                wave.inputs
+                if isinstance(wave, Tensor)
+                else (x for group in wave for x in (group.target, *forms[group].loaded))
             )
         }
         number, arenas = 0, dict[int, list[int]]()
-        for guards, stage in stages:
+        for guards, waves in stages:
             for guard in guards:
                 self._guard(guard)
             lives: dict[Tensor, tuple[int, int]] = {}
-            for first, step in enumerate(stage, number):
-                if isinstance(step, Group):
-                    lives.setdefault(step.target, (first, last_use[step.target]))
+            for first, wave in enumerate(waves, number):
+                for group in wave if isinstance(wave, list) else ():
+                    lives.setdefault(group.target, (first, last_use[group.target]))
             for tensor in [x for x in lives if x in results]:
                 asm.emit(Code.RESERVE, results[tensor], asm.size(_bytes(tensor.type)), _TWICE)
                 del lives[tensor]
@@ -117,11 +120,13 @@ class _Emitter:
                 arenas.setdefault(max(last for _, last in lives.values()), []).append(
                     self._arena(lives)
                 )
-            for step in stage:
-                if isinstance(step, Group):
-                    self._launch(step, forms[step])
+            for wave in waves:
+                if isinstance(wave, Tensor):
+                    self._direct(wave)
                 else:
-                    self._direct(step)
+                    launched = [group for group in wave if 0 not in group.value.shape]
+                    for group in launched:
+                        self._launch(group, forms[group], waits=group is not launched[-1])
                 for arena in arenas.pop(number, []) if not self._looping else ():
                     asm.emit(Code.RELEASE, arena)
                 number += 1
@@ -157,9 +162,7 @@ class _Emitter:
             self._addresses |= dict.fromkeys(slot.tensors, asm.compute(Code.ADD, arena, offset))
         return arena
 
-    def _launch(self, group: Group, form: Form) -> None:
-        if 0 in group.value.shape:
-            return
+    def _launch(self, group: Group, form: Form, *, waits: bool) -> None:
         asm, image = self.asm, self.image
         if form.key not in self.kernels:
             self.kernels[form.key] = write_kernel(group, form, self.target)
@@ -173,7 +176,9 @@ class _Emitter:
         tasks *= minimum(
             group.value.size, 1
         )  # so a kernel may assume that it has something to write
-        position = asm.launch(len(image.launches), image.kernels[name], [tasks, *others], arguments)
+        position = asm.launch(
+            len(image.launches), image.kernels[name], [tasks, *others], arguments, waits=waits
+        )
         main = group.target if group.anchor is None else group.anchor
         origins = tuple(dict.fromkeys(x.origin for x in [main, *form.computed]))
         checks = tuple(form.computed[check].origin for check in kernel.checks)

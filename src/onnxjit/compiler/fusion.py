@@ -13,8 +13,8 @@ from dataclasses import dataclass, field, replace
 import onnxjit.graph as g
 from onnxjit.compiler.catalog import CATALOG, IN_PLACE, MEMORY, OFTEN
 from onnxjit.compiler.constants import worth_folding
-from onnxjit.compiler.lowered import Result
-from onnxjit.core.sizes import Index, Size
+from onnxjit.compiler.lowered import Rejoin, Result
+from onnxjit.core.sizes import Index
 from onnxjit.graph import Function, Tensor
 from onnxjit.graph.views import ViewChain
 
@@ -32,11 +32,17 @@ class Group:
     start: Index
     members: set[Tensor] = field(default_factory=set)
     """The tensors that it computes. It loads the others."""
+    unread: bool = False
+    """Whether no kernel reads the target."""
     anchor: Tensor | None = None
     path: tuple[Tensor, ...] = ()
     """The reshapes and transposes between the value and the anchor."""
     memory: dict[int, ViewChain] = field(default_factory=dict)
     """The operands of the anchor that its kernel reads through pointers, by position."""
+
+    @property
+    def updates_target(self) -> bool:
+        return self.anchor is not None and CATALOG[type(self.anchor.op)].reading(0) is IN_PLACE
 
 
 @dataclass(frozen=True)
@@ -58,13 +64,15 @@ def fuse(function: Function) -> list[Group | Tensor]:
 
 
 def _is_free(op: g.Op) -> bool:
-    return isinstance(op, g.View | g.Iota | g.Literal | g.Pad | g.Cast)
+    return isinstance(op, g.View | g.Iota | g.Literal | g.Pad | g.Cast | Rejoin)
 
 
 class _Fusion:
     def __init__(self, function: Function) -> None:
         self.folded = worth_folding(function.tensors)
         self.stored = {*function.results, *function.effects}
+        self.operands: set[Tensor] = set()
+        """What kernels read through pointers, and what the driver reads."""
         self.uses: dict[Tensor, dict[_Use, int]] = defaultdict(dict)
         """With the depth of each."""
 
@@ -82,6 +90,7 @@ class _Fusion:
             return []
         if isinstance(op, g.Compound | g.Pick | g.Guard | g.ReadSizes):
             self.stored.update(tensor.inputs)
+            self.operands.update(tensor.inputs)
             return [] if isinstance(op, g.Pick) else [tensor]
         if tensor not in self.stored and self._may_join(tensor, uses):
             for use in uses:
@@ -90,14 +99,20 @@ class _Fusion:
         origin: Index = (0,) * tensor.rank
         if isinstance(op, g.Concat):  # each piece is written straight to its place
             starts = (g.replaced(origin, op.axis, start) for start in op.starts(tensor.inputs))
-            return [self._copy(tensor, piece, start) for piece, start in zip(tensor.inputs, starts)]
+            return [
+                self._copy(tensor, piece, start, unread=not uses and tensor not in self.operands)
+                for piece, start in zip(tensor.inputs, starts)
+            ]
         group = Group(tensor, tensor, origin)
         self._join(tensor, _Use(group))
-        in_place = group.anchor is not None and CATALOG[type(op)].reading(0) is IN_PLACE
-        return [self._copy(tensor, tensor.inputs[0], origin), group] if in_place else [group]
+        return (
+            [self._copy(tensor, tensor.inputs[0], origin), group]
+            if group.updates_target
+            else [group]
+        )
 
-    def _copy(self, target: Tensor, value: Tensor, start: tuple[Size, ...]) -> Group:
-        group = Group(target, value, start)
+    def _copy(self, target: Tensor, value: Tensor, start: Index, *, unread: bool = False) -> Group:
+        group = Group(target, value, start, unread=unread)
         self._use(value, _Use(group))
         return group
 
@@ -130,6 +145,9 @@ class _Fusion:
             if isinstance(op, g.Map | g.Cast | Result) and x.shape == tensor.shape:
                 self._use(x, replace(use, depth=use.depth + 1))
                 continue
+            if isinstance(op, Rejoin) and position == 0:
+                self.stored.add(x)
+                continue
             if isinstance(op, g.IndexedOp):
                 repeated = isinstance(op, g.Broadcast | g.Gather | g.Map) or (
                     isinstance(op, g.Pad) and position > 0
@@ -140,6 +158,7 @@ class _Fusion:
             elif (reading := CATALOG[type(op)].reading(position)) is MEMORY:
                 group.memory[position] = ViewChain.of(x, self.folded)
                 self.stored.add(group.memory[position].base)
+                self.operands.add(group.memory[position].base)
                 continue
             elif reading is IN_PLACE:
                 continue

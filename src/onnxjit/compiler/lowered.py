@@ -55,6 +55,24 @@ class DepthwiseConvolution(Lowered):
 
 
 @dataclass(frozen=True)
+class Rejoin(g.IndexedOp):
+    """A concatenation that is stored, read from its pieces all the same.
+
+    Inputs: the stored one, which is there to be written just before this is read; then the pieces.
+    """
+
+    foldable = False
+
+    def infer(self, *inputs: Tensor) -> g.Type:
+        return inputs[0].type
+
+    def element(self, result: Tensor, index: Index, of: g.Elements[E]) -> E:
+        joined = result.inputs[0]
+        assert isinstance(joined.op, g.Concat)
+        return joined.op.element(joined, index, of)
+
+
+@dataclass(frozen=True)
 class Result(g.IndexedOp):
     """A copy, for a result that would otherwise share memory with something else."""
 

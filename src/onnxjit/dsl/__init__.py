@@ -16,7 +16,7 @@ from onnxjit.dsl.indices import (
     value_of,
 )
 from onnxjit.dsl.lanes import any_lane, fold_lanes, lane_sums, part, transposed
-from onnxjit.dsl.memory import Pointer, local
+from onnxjit.dsl.memory import Pointer, finish_stores, local
 from onnxjit.dsl.routines import (
     SIZE,
     External,

@@ -7,7 +7,7 @@ from functools import reduce
 
 from onnxjit.core.dtypes import BOOL, INT32, INT64, UINT8, DType
 from onnxjit.core.sizes import Size
-from onnxjit.dsl.builder import builder
+from onnxjit.dsl.builder import builder, target
 from onnxjit.dsl.casts import cast, convert
 from onnxjit.dsl.indices import terms, value_of
 from onnxjit.dsl.values import (
@@ -86,6 +86,14 @@ class Pointer:
             name = self._intrinsic("store", "scatter", value.lanes)
             builder().do(call_text(name, "void", value, self.address, _ONE_BYTE, mask))
 
+    def store_past_caches(self, value: Value) -> None:
+        """The address must be aligned to the vector. Call `finish_stores` before the task ends."""
+        code = builder()
+        code.declarations["!0 = !{i32 1}"] = None
+        code.do(
+            f"store {value}, {self.address}, align {value.lanes * self.dtype.itemsize}, !nontemporal !0"
+        )
+
     def prefetch(self, *, near: bool = True) -> None:
         """Ask for the cache line, in the first level if `near`. Any address is safe."""
         hints = (constant(n, INT32) for n in (0, 3 if near else 2, 1))
@@ -122,6 +130,10 @@ class Pointer:
 
 def _word(value: Value | int) -> Value:
     return value if isinstance(value, Value) else value_of(value)
+
+
+def finish_stores() -> None:
+    builder().do(call_text("llvm.x86.sse.sfence", "void") if target().is_x86 else "fence seq_cst")
 
 
 def local(dtype: DType, count: int) -> Pointer:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onnxjit.core.layout import flatten
 from onnxjit.core.sizes import Index, Size, counter, stride_of
-from onnxjit.graph.ir import Tensor
+from onnxjit.graph.ir import Tensor, apply
 from onnxjit.graph.movement import View
 
 
@@ -24,6 +24,12 @@ class ViewChain:
             views.append(tensor)
             [tensor] = tensor.inputs
         return ViewChain(tuple(views), tensor)
+
+    def applied_to(self, base: Tensor) -> Tensor:
+        """The same views of another tensor of the base's shape."""
+        for view in reversed(self.views):
+            base = apply(view.op, base)
+        return base
 
     def offset(self, index: Index) -> Size:
         for view in self.views:

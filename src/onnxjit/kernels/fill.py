@@ -13,6 +13,8 @@ from onnxjit.kernels.access import Lanes, Sink, Source, fitting_width
 from onnxjit.kernels.nest import Loop, Nest, run_parallel
 from onnxjit.kernels.work import Work
 
+_PIECE_BYTES = 1 << 14
+
 
 def fill(work: Work, sink: Sink, source: Source, cycles: int) -> None:
     """`cycles` is what a vector of the source costs."""
@@ -27,6 +29,21 @@ def fill(work: Work, sink: Sink, source: Source, cycles: int) -> None:
     width = fitting_width(loops[-1].extent, widest) if loops else 1
     for lanes in run_parallel(work, loops, width, cycles):
         sink.store(nest.index, source.load(nest.index, lanes), lanes)
+
+
+def copy_past_caches(
+    work: Work, target: Pointer, source: Pointer, rows: Size, length: Size, pitch: Size
+) -> None:
+    """Rows that lie end to end go `pitch` apart. All are whole, aligned cache lines of bytes."""
+    width = dsl.target().vector_bytes
+    for row, piece in work.grid([rows, ceil_divide(length, _PIECE_BYTES)], rows * length // 8):
+        for offset in dsl.loop(
+            minimum((piece + 1) * _PIECE_BYTES, length), piece * _PIECE_BYTES, 64
+        ):
+            for part in range(0, 64, width):
+                value = (source + (row * length + offset + part)).load(width)
+                (target + (row * pitch + offset + part)).store_past_caches(value)
+    dsl.finish_stores()
 
 
 def _fill_across(

@@ -82,8 +82,12 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
     )
     least = maximum(ceil_divide(left.count, _BLOCK_ROWS), for_threads)
     # Where the activations outweigh the weights, threads keep to their own rows from layer to layer.
-    by_rows = as_condition(left.count * (left.run_length + columns) >= 2 * depth * columns).as_size()
-    block_tiles = ceil_divide(tiles, maximum(least, by_rows * minimum(round_up(least, THREADS), ceil_divide(tiles, 2))))
+    by_rows = as_condition(
+        left.count * (left.run_length + columns) >= 2 * depth * columns
+    ).as_size()
+    block_tiles = ceil_divide(
+        tiles, maximum(least, by_rows * minimum(round_up(least, THREADS), ceil_divide(tiles, 2)))
+    )
     block_rows, blocks = block_tiles * tiling.rows, ceil_divide(tiles, block_tiles)
     most_rows = round_up(_BLOCK_ROWS, tiling.rows) + tiling.rows
     addresses = work.scratch(INT64, most_rows)

@@ -24,7 +24,7 @@ class Assembler:
         self.symbols: dict[str, int] = {}
         self._constants: dict[int, int] = {}
         self._computed: ChainMap[object, int] = ChainMap()
-        self._most_arguments = 0
+        self._gathered = self._most_gathered = 0
 
     @property
     def position(self) -> int:
@@ -72,12 +72,20 @@ class Assembler:
         return result
 
     def launch(
-        self, number: int, kernel: int, sizes: Sequence[Size], arguments: Sequence[int]
+        self,
+        number: int,
+        kernel: int,
+        sizes: Sequence[Size],
+        arguments: Sequence[int],
+        *,
+        waits: bool,
     ) -> int:
         """`sizes` are the tasks, the cycles and the bytes of scratch."""
-        self._most_arguments = max(self._most_arguments, len(arguments))
+        self._gathered += 2 + len(arguments)
+        self._most_gathered = max(self._most_gathered, self._gathered)
+        self._gathered *= waits
         return self.emit(
-            Code.LAUNCH, number, kernel, *map(self.size, sizes), len(arguments), *arguments
+            Code.LAUNCH, number, waits, kernel, *map(self.size, sizes), len(arguments), *arguments
         )
 
     @contextmanager
@@ -95,7 +103,7 @@ class Assembler:
     def finish(self) -> None:
         self.emit(Code.FINISH)
         self.registers[Frame.arguments] = len(self.registers)
-        self.registers += [0] * (2 + self._most_arguments)
+        self.registers += [0] * self._most_gathered
 
     def _atom(self, atom: Atom) -> int:
         if atom.operation == "symbol":

@@ -16,6 +16,7 @@ from onnxjit.dsl import Pointer, Value
 from onnxjit.native import heap, pool, system
 from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
 
+MOST_JOBS = 8
 _CYCLES_WORTH_A_TEAM = 150_000
 _CYCLES_BETWEEN_POLLS = 300_000_000
 _JUMP_CYCLES = 200
@@ -36,9 +37,9 @@ class Code(IntEnum):
     RESERVE = auto()  # block, bytes, a number of doublings that may be wasted
     RELEASE = auto()  # block
     WRITE = auto()  # block, offset, source address, bytes; what is before the offset is kept
-    LAUNCH = (
-        auto()
-    )  # a number for profiles, kernel, tasks, cycles, scratch bytes, a count, arguments
+    # A number for profiles; the number 1 if it waits to run with the next; then kernel, tasks,
+    # cycles and scratch bytes; the number of arguments, and those.
+    LAUNCH = auto()
     CALL_HOST = auto()  # a number for the host
     FINISH = auto()
 
@@ -79,6 +80,8 @@ class _Machine:
         self.frame, self.registers, self.code = Frame(registers), registers, code
         self.crew = pool.Crew(self.frame.crew)
         self.position, self.cycles, self.unpolled = (dsl.Variable(word(0)) for _ in range(3))
+        self.jobs = dsl.local(INT64, MOST_JOBS * pool.Job.words)
+        self.waiting, self.gathered = dsl.Variable(word(0)), dsl.Variable(word(0))
         self.status = dsl.Variable(word(Status.DONE))
 
     def number(self, operand: int | Value) -> Value:
@@ -158,21 +161,25 @@ class _Machine:
         return 5
 
     def launch(self) -> Value:
-        job, arguments, count = (
-            pool.Job(dsl.local(INT64, pool.Job.words)),
-            self.registers + self.frame.arguments,
-            self.number(5),
-        )
+        job, count = pool.Job(self.jobs + self.waiting.value * pool.Job.words), self.number(6)
+        arguments = self.registers + (self.frame.arguments + self.gathered.value)
         arguments[0] = 0
         for argument in dsl.loop(dsl.as_size(count)):
-            arguments[2 + argument] = self[6 + dsl.value_of(argument)]
+            arguments[2 + argument] = self[7 + dsl.value_of(argument)]
         job.kernel, job.tasks, job.cycles, job.scratch_bytes = (
-            self[operand] for operand in range(1, 5)
+            self[operand] for operand in range(2, 6)
         )
-        job.arguments = arguments.integer
-        self.cycles.value += dsl.select(
-            job.tasks > 1, dsl.minimum(job.cycles, _CYCLES_WORTH_A_TEAM), 0
-        )
+        job.arguments, job.position = arguments.integer, self.position.value
+        self.waiting.value += 1
+        self.gathered.value += 2 + count
+        shareable = (job.tasks > 1) | (self.waiting.value > 1)
+        self.cycles.value += dsl.select(shareable, dsl.minimum(job.cycles, _CYCLES_WORTH_A_TEAM), 0)
+        self.spend(job.cycles)
+        with dsl.when(self.number(1).equals(0) | self.frame.profile.differs(0)):
+            self._run_waiting_jobs()
+        return 8 + count
+
+    def _run_waiting_jobs(self) -> None:
         with dsl.when(
             (self.cycles.value >= _CYCLES_WORTH_A_TEAM) & (self.crew.counted < self.crew.threads)
         ):
@@ -180,15 +187,23 @@ class _Machine:
         profiling, start = self.frame.profile.differs(0), dsl.Variable(word(0))
         with dsl.when(profiling):
             start.value = system.nanoseconds()
-        self.fail_if(pool.launch(self.crew.pointer, job.pointer).equals(0), Status.OUT_OF_MEMORY)
+        self.fail_if(
+            pool.launch(self.crew.pointer, self.jobs, self.waiting.value).equals(0),
+            Status.OUT_OF_MEMORY,
+        )
         with dsl.when(profiling):
             entry = words_at(self.frame.profile) + 3 * self.number(0)
             entry[0] = dsl.select(entry[2].equals(0), start.value, entry[0])
             entry[1] += system.nanoseconds() - start.value
             entry[2] += 1
-        self.fail_if(arguments[0].differs(0), Status.BAD_INDEX)
-        self.spend(job.cycles)
-        return 7 + count
+        for number in dsl.loop(dsl.as_size(self.waiting.value)):
+            job = pool.Job(self.jobs + number * pool.Job.words)
+            with dsl.when(
+                words_at(job.arguments)[0].differs(0) & self.status.value.differs(Status.BAD_INDEX)
+            ):
+                (self.registers + self.frame.arguments).store(words_at(job.arguments).load(2))
+                self.status.value, self.position.value = word(Status.BAD_INDEX), job.position
+        self.waiting.value = self.gathered.value = word(0)
 
     def call_host(self) -> int:
         pool.dismiss(self.crew.pointer)

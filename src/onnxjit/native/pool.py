@@ -1,7 +1,8 @@
 """The thread pool: one for the process, in generated code.
 
-A run recruits idle workers into a team and gives each a seat. A launch deals chunks of tasks to
-the seats. Everyone, the caller too, takes chunks from the front of their own seat and then from
+A run recruits idle workers into a team and gives each a seat. A launch cuts some jobs into
+chunks, each with a share of every job, and deals them to the seats.
+ Everyone, the caller too, takes chunks from the front of their own seat and then from
 the back of the others'. The caller waits for chunks, never for threads, so a worker that is asleep
 or descheduled delays nobody. Workers spin during a run, and park soon after it.
 
@@ -39,11 +40,14 @@ class Job(Record):
     tasks = Word()
     cycles = Word()
     scratch_bytes = Word()
-    chunks = Word()
+    position = Word()
+    """Of its instruction, for reporting a fault."""
 
 
 class Team(Record):
-    job = Field(Job.words)
+    jobs = Word()
+    job_count = Word()
+    chunks = Word()
     size = Word()
     out_of_memory = Word()
     members = Field(MOST_THREADS, own_line=True)
@@ -134,21 +138,22 @@ def dismiss(pointer: Pointer) -> None:
         crew.team = crew.counted = 0
 
 
-@dsl.subroutine(WORDS, WORDS, returns=INT64)
-def launch(crew_pointer: Pointer, job_pointer: Pointer) -> Value:
-    """Run every task of a job once. Returns zero if there was no memory for it."""
-    crew, job = Crew(crew_pointer), Job(job_pointer)
+@dsl.subroutine(WORDS, WORDS, INT64, returns=INT64)
+def launch(pointer: Pointer, jobs: Pointer, count: Value) -> Value:
+    """Run every task of some independent jobs once. Returns zero if there was no memory for it."""
+    crew, tasks, cycles = Crew(pointer), dsl.Variable(word(0)), dsl.Variable(word(0))
     memory = Process(crew.process).heap
-    with dsl.when(job.tasks <= 0):
-        dsl.give(word(1))
+    for turn in dsl.loop(dsl.as_size(count)):
+        job = Job(jobs + turn * Job.words)
+        tasks.value += job.tasks
+        cycles.value += job.cycles
     chunks = dsl.minimum(
-        dsl.minimum(job.tasks, job.cycles / _CHUNK_CYCLES), crew.counted * _CHUNKS_PER_SEAT
+        dsl.minimum(tasks.value, cycles.value / _CHUNK_CYCLES), crew.counted * _CHUNKS_PER_SEAT
     )
     with dsl.when(crew.team.equals(0) | (chunks < 2)):
-        dsl.give(dsl.cast(_run(job, word(0), job.tasks, memory, crew.scratch), INT64))
+        dsl.give(_run_chunk(jobs, count, 0, 1, memory, crew.scratch))
     team, seats = Team(crew.team), dsl.minimum(crew.counted, chunks)
-    job.chunks, team.out_of_memory = chunks, 0
-    team.job.store(job_pointer.load(Job.words))
+    team.jobs, team.job_count, team.chunks, team.out_of_memory = jobs.integer, count, chunks, 0
     for turn in dsl.loop(dsl.as_size(seats)):
         number = seats - 1 - dsl.value_of(turn)
         seat, first, end = (
@@ -165,15 +170,33 @@ def launch(crew_pointer: Pointer, job_pointer: Pointer) -> Value:
     return 1 - team.out_of_memory
 
 
-def _run(job: Job, begin: Value, end: Value, memory: Pointer, scratch: Pointer) -> Value:
-    ready = dsl.Variable(job.scratch_bytes.equals(0))
-    with dsl.when(~ready.value):
-        ready.value = heap.reserve(memory, scratch, job.scratch_bytes, 1).differs(0)
-    with dsl.when(ready.value):
-        dsl.call_address(
-            job.kernel, None, words_at(job.arguments), begin, end, words_at(scratch[0])
-        )
-    return ready.value
+@dsl.subroutine(WORDS, INT64, INT64, INT64, WORDS, WORDS, returns=INT64)
+def _run_chunk(
+    jobs: Pointer, count: Value, chunk: Value, chunks: Value, memory: Pointer, scratch: Pointer
+) -> Value:
+    for number in dsl.loop(dsl.as_size(count)):
+        job = Job(jobs + number * Job.words)
+        begin, end = dsl.Variable(word(0)), dsl.Variable(job.tasks)
+        with dsl.when(chunks > 1):
+            each = job.tasks / chunks
+            extra, phase = job.tasks - each * chunks, dsl.value_of(number) * chunks / count
+            # The phase sends the jobs' odd tasks to different chunks.
+            begin.value, end.value = (
+                n * each + (n * extra + phase) / chunks for n in (chunk, chunk + 1)
+            )
+        with dsl.when(begin.value < end.value):
+            with dsl.when(job.scratch_bytes.differs(0)):
+                with dsl.when(heap.reserve(memory, scratch, job.scratch_bytes, 1).equals(0)):
+                    dsl.give(word(0))
+            dsl.call_address(
+                job.kernel,
+                None,
+                words_at(job.arguments),
+                begin.value,
+                end.value,
+                words_at(scratch[0]),
+            )
+    return word(1)
 
 
 def _waiting(chunks: Value) -> Value:
@@ -184,7 +207,7 @@ def _waiting(chunks: Value) -> Value:
 def _drain(pointer: Pointer, own: Value, memory: Pointer, scratch: Pointer) -> None:
     """Run chunks until every seat has been seen empty."""
     team = Team(pointer)
-    size, job = team.size, Job(team.job)
+    size = team.size
     for distance in dsl.loop(dsl.as_size(size)):
         number, stealing = own + dsl.value_of(distance), dsl.truth_of(distance > 0)
         seat = Seat.item(team.seats, dsl.select(number >= size, number - size, number))
@@ -195,10 +218,11 @@ def _drain(pointer: Pointer, own: Value, memory: Pointer, scratch: Pointer) -> N
                 seat.chunks.swap_if(chunks, chunks + dsl.select(stealing, word(-1), 1 << 32))
             ):
                 chunk = dsl.select(stealing, (chunks & 0xFFFFFFFF) - 1, chunks >> 32)
-                each = job.tasks / job.chunks
-                extra = job.tasks - each * job.chunks
-                begin, end = (n * each + n * extra / job.chunks for n in (chunk, chunk + 1))
-                with dsl.when(~_run(job, begin, end, memory, scratch)):
+                with dsl.when(
+                    _run_chunk(
+                        team.jobs, team.job_count, chunk, team.chunks, memory, scratch
+                    ).equals(0)
+                ):
                     team.out_of_memory = 1
                 seat.unfinished.update_atomic("sub", 1)
 

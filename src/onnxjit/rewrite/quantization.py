@@ -78,10 +78,8 @@ def _quantized(x: Tensor) -> _Quantized | None:
         zero = whole
     else:
         return None
-    parts = [codes, *(g.apply(g.Broadcast(codes.shape), part) for part in (scale, zero))]
-    for view in reversed(views.views):
-        parts = [g.apply(view.op, part) for part in parts]
-    return _Quantized(*parts)
+    whole_parts = (g.apply(g.Broadcast(codes.shape), part) for part in (codes, scale, zero))
+    return _Quantized(*map(views.applied_to, whole_parts))
 
 
 def _is_centred(x: Tensor) -> bool:

@@ -11,22 +11,26 @@ from functools import partial
 import onnxjit.graph as g
 from onnxjit.compiler.catalog import CATALOG
 from onnxjit.compiler.constants import Constants
-from onnxjit.compiler.lowered import Result
+from onnxjit.compiler.lowered import Rejoin, Result
 from onnxjit.compiler.lowering import floats, integers
 from onnxjit.compiler.lowering.packing import padded
+from onnxjit.compiler.lowering.reduced import lower_reduced
 from onnxjit.dsl import Target
 from onnxjit.graph import Function, Tensor
 from onnxjit.rewrite import Rules, rewrite
 
 
-def lower(function: Function, target: Target, constants: Constants) -> Function:
+def lower(function: Function, target: Target, constants: Constants, *, reduced: bool) -> Function:
     rules = Rules()
+    if reduced:
+        rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
     rules.on(g.Dot)(partial(floats.lower_dot, target, constants))
     rules.on(g.Convolution)(partial(floats.lower_convolution, target, constants))
     rules.on(g.IntegerDot)(partial(integers.lower_dot, target))
     rules.on(g.IntegerConvolution)(partial(integers.lower_convolution, target))
     rules.on(g.BlockDot)(partial(integers.lower_block_dot, target))
     rules.on(g.WindowReduce)(_pad_windows)
+    rules.on(g.Attention)(_read_cache_in_pieces)
     rules.on(g.Composite)(_expand_composite)
     return rewrite(function, rules, finish=_separate_results)
 
@@ -43,6 +47,25 @@ def _expand_composite(t: Tensor) -> Tensor | None:
     assert isinstance(t.op, g.Composite)
     entry = CATALOG.get(type(t.op))
     return None if entry is not None and entry.accepts(t) else t.op.body(*t.inputs)
+
+
+def _read_cache_in_pieces(t: Tensor) -> Tensor | None:
+    """Copying a fed cache brings it into the processor's caches, which the copy itself bypasses."""
+
+    def in_pieces(x: Tensor) -> Tensor:
+        chain = g.ViewChain.of(x)
+        match chain.base:
+            case Tensor(g.Concat(), (Tensor(g.Parameter()) as past, new)):
+                return chain.applied_to(g.apply(Rejoin(), chain.base, past, new))
+        return x
+
+    queries, keys, values, *others = t.inputs
+    inputs = (queries, in_pieces(keys), in_pieces(values), *others)
+    return (
+        None
+        if inputs == t.inputs or not CATALOG[g.Attention].accepts(t)
+        else g.apply(t.op, *inputs)
+    )
 
 
 def _pad_windows(t: Tensor) -> Tensor | None:
