@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import platformdirs
 
-from benchmarks import networks
+from benchmarks import classical, networks
 
 Feeds = dict[str, np.ndarray]
 rng = np.random.default_rng(0)
@@ -87,4 +87,9 @@ WORKLOADS = {
     "encoder.bert_base_512": Workload(BERT, partial(text, 1, 512)),
     "decode.cache_256": Workload(DECODER, partial(decoding, 1, 256)),
     "decode.cache_2048": Workload(DECODER, partial(decoding, 1, 2048)),
+}
+WORKLOADS |= {
+    f"{name}_{rows}": Workload(built(name, build), partial(classical.table, rows))
+    for name, (build, batches) in classical.MODELS.items()
+    for rows in batches
 }
