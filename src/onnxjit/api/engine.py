@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from onnxjit.rewrite import optimize
 
 _MOST_VARIANTS = 32
 _MOST_TRACES_FOR_A_RUN = 256
+_MOST_VERSIONS_OF_A_BODY = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,26 @@ class Variant:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     program: Program
+
+
+@dataclass
+class _Findings:
+    """What the attempts at one run have shown, for the next trace to follow."""
+
+    hints: dict[str, int] = field(default_factory=dict)
+    cases: dict[str, list[Mapping[str, int]]] = field(default_factory=dict)
+
+    def add(self, mismatch: Mismatch) -> bool:
+        """Whether another trace may get further."""
+        loop, symbols = mismatch.loop, mismatch.symbols
+        new = not symbols.items() <= self.hints.items()
+        self.hints |= symbols
+        if loop is None:
+            return new
+        cases = self.cases.get(loop, [{}])
+        # The last version of the body gives way unless it has finished some step.
+        self.cases[loop] = [*(cases if loop in symbols else cases[:-1]), symbols]
+        return symbols not in cases and len(cases) < _MOST_VERSIONS_OF_A_BODY
 
 
 class Engine:
@@ -54,21 +76,20 @@ class Engine:
             weight.own()
 
     def run(
-        self, feeds: Mapping[str, Array], outputs: tuple[str, ...], *controls: Array
-    ) -> list[Array]:
+        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], *controls: Array
+    ) -> list[Any]:
         """`feeds` come from `prepare_feeds`."""
-        hints: dict[str, int] = {}
+        findings = _Findings()
         candidates = [v for v in self.variants if (v.inputs, v.outputs) == (tuple(feeds), outputs)]
         for attempt in range(len(candidates) + _MOST_TRACES_FOR_A_RUN):
             fresh = attempt >= len(candidates)
-            variant = self._compile_for(feeds, outputs, hints) if fresh else candidates[attempt]
+            variant = self._compile_for(feeds, outputs, findings) if fresh else candidates[attempt]
             results = variant.program.run(feeds, *controls)
             if not isinstance(results, Mismatch):
                 self._promote(variant)
                 return results
-            if fresh and results.symbols.items() <= hints.items():
+            if not findings.add(results) and fresh:
                 break
-            hints |= results.symbols
         raise error(Fail, "the model's ranks or axes depend on values that change within a run")
 
     def _compile_ahead(self) -> None:
@@ -86,12 +107,11 @@ class Engine:
         self._promote(self._compile(function, self.inputs, names))
 
     def _compile_for(
-        self, feeds: Mapping[str, Array], outputs: tuple[str, ...], hints: dict[str, int]
+        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], findings: _Findings
     ) -> Variant:
         ports = [port for port in (*self.inputs, *self.overridable) if port.name in feeds]
-        return self._compile(
-            trace_model(self.model, ports, outputs, g.Facts(hints), feeds), ports, outputs
-        )
+        facts = g.Facts(findings.hints, findings.cases)
+        return self._compile(trace_model(self.model, ports, outputs, facts, feeds), ports, outputs)
 
     def _compile(
         self, function: g.Function, ports: Sequence[Port], outputs: tuple[str, ...]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,9 +17,9 @@ from onnxjit.core.ports import Port
 
 def prepare_feeds(
     feeds: Mapping[str, Any], required: Sequence[Port], optional: Sequence[Port]
-) -> dict[str, Array]:
-    """The result is in the order of the ports."""
-    if missing := [port.name for port in required if port.name not in feeds]:
+) -> dict[str, Any]:
+    """The result is in the order of the ports, and leaves out optionals that have no value."""
+    if missing := [p.name for p in required if p.name not in feeds and not p.is_optional]:
         raise ValueError(
             f"Required inputs ({missing}) are missing from input feed ({list(feeds)})."
         )
@@ -27,8 +30,30 @@ def prepare_feeds(
                 InvalidArgument, f"Invalid input name: {name}. The model takes {list(ports)}"
             )
     return {
-        name: prepare_tensor(feeds[name], port) for name, port in ports.items() if name in feeds
+        name: _prepare(feeds[name], port.present)
+        for name, port in ports.items()
+        if name in feeds and not (feeds[name] is None and port.is_optional)
     }
+
+
+def _prepare(value: Any, port: Port) -> Any:
+    if port.is_tensor:
+        return prepare_tensor(value, port)
+    kind, _, inner = port.type[:-1].partition("(")
+    if not isinstance(value, list if kind == "seq" else dict):
+        found = type(value).__name__
+        raise error(InvalidArgument, f"input {port.name!r} is a {port.type}, not a {found}")
+    if kind == "seq":  # a sequence's declared shape binds nobody
+        return [copy(_prepare(x, replace(port, type=inner, shape=None))) for x in value]
+    keys = str if inner.startswith("string,") else Integral
+    values = str if port.dtype is STRING else Real
+    for key, item in value.items():
+        if not isinstance(key, keys) or not isinstance(item, values):
+            raise error(
+                InvalidArgument,
+                f"input {port.name!r} is a {port.type}, but holds {key!r}: {item!r}",
+            )
+    return dict(value)
 
 
 def prepare_tensor(value: Any, port: Port) -> Array:

@@ -11,7 +11,16 @@ from onnxjit.compiler.fusion import Group, fuse
 from onnxjit.compiler.memory import plan_stage
 from onnxjit.compiler.waves import in_waves
 from onnxjit.core.layout import flatten
-from onnxjit.core.sizes import Expression, Shape, Size, minimum, product, round_up, symbols_of
+from onnxjit.core.sizes import (
+    Expression,
+    Shape,
+    Size,
+    maximum,
+    minimum,
+    product,
+    round_up,
+    symbols_of,
+)
 from onnxjit.dsl import Routine, Target
 from onnxjit.graph import Function, Tensor
 from onnxjit.kernels.work import THREADS
@@ -44,7 +53,7 @@ def emit(function: Function, target: Target) -> tuple[Image, list[Routine], dict
         assert len(lengths) == parameter.rank, "every length of an input is a symbol of its own"
         image.inputs.append(Slot(parameter.dtype, asm.register(), tuple(lengths)))
     blocks = [asm.block() for _ in function.results]
-    emitter.function(function, [slot.address for slot in image.inputs], blocks)
+    emitter.function(function, [slot.address for slot in image.inputs], blocks, outermost=True)
     image.outputs = [emitter.slot(x, block) for x, block in zip(function.results, blocks)]
     asm.finish()
     image.code, image.registers, image.blocks = asm.code, asm.registers, asm.blocks
@@ -59,14 +68,16 @@ def _defined(step: Step) -> Iterable[str]:
     return ()
 
 
-def _stages(steps: Sequence[Step]) -> list[tuple[list[Tensor], list[Step]]]:
-    """Guards and steps. Every guard is checked as soon as its symbols have values, because the
-    steps before it in the trace may already rely on what it says."""
+def _stages(steps: Sequence[Step], facts: g.Facts | None) -> list[tuple[list[Tensor], list[Step]]]:
+    """Guards and steps. A guard that the `facts` have learnt from is checked as soon as its symbols
+    have values, because the steps before it in the trace may already rely on what it says."""
     stages: list[tuple[list[Tensor], list[Step]]] = [([], [])]
     first_known: dict[str, int] = {}
     for step in steps:
         if isinstance(step, Tensor) and isinstance(step.op, g.Guard):
-            numbers = (first_known.get(atom, 0) for atom in symbols_of(step.op.condition.margin))
+            condition = step.op.condition
+            early = facts and condition not in facts.fenced
+            numbers = (first_known.get(atom, 0) for atom in symbols_of(condition.margin) if early)
             stages[max(numbers, default=-1)][0].append(step)
             continue
         stages[-1][1].append(step)
@@ -80,22 +91,40 @@ def _bytes(kind: g.Type) -> Size:
     return product(kind.shape) * kind.dtype.itemsize
 
 
+def _shapes(values: Iterable[Tensor | g.Type]) -> list[Shape]:
+    return [x.shape for x in values]
+
+
+def _state_shapes(op: g.Loop) -> list[Shape]:
+    return _shapes(op.bodies[0].parameters[1 : 1 + op.carried])
+
+
 class _Emitter:
     def __init__(self, target: Target) -> None:
         self.target, self.asm, self.image = target, Assembler(), Image()
         self.kernels: dict[Hashable, Kernel] = {}
         self.constants: dict[Tensor, int] = {}
-        self._looping = False
+        self._loop_name: str | None = None
+        """The innermost loop. Arenas in one are kept from step to step."""
+        self._retries: list[int] | None = None
+        """The jumps to the next version of that loop's body, if it has one."""
         self._addresses: dict[Tensor, int] = {}
         self._compound_blocks: dict[Tensor, list[int]] = {}
 
-    def function(self, function: Function, arguments: Sequence[int], blocks: Sequence[int]) -> None:
+    def function(
+        self,
+        function: Function,
+        arguments: Sequence[int],
+        blocks: Sequence[int],
+        outermost: bool = False,
+    ) -> None:
         """`arguments` hold the parameters' addresses, and `blocks` receive the results."""
         asm, steps = self.asm, fuse(function)
         results = dict(zip(function.results, blocks))
         self._addresses |= dict(zip(function.parameters, arguments)) | results
         forms = {step: Form(step) for step in steps if isinstance(step, Group)}
-        stages = [(guards, in_waves(stage, forms)) for guards, stage in _stages(steps)]
+        facts = function.facts if outermost else None
+        stages = [(guards, in_waves(stage, forms)) for guards, stage in _stages(steps, facts)]
         last_use = {
             x: number
             for number, wave in enumerate(wave for _, waves in stages for wave in waves)
@@ -127,7 +156,7 @@ class _Emitter:
                     launched = [group for group in wave if 0 not in group.value.shape]
                     for group in launched:
                         self._launch(group, forms[group], waits=group is not launched[-1])
-                for arena in arenas.pop(number, []) if not self._looping else ():
+                for arena in arenas.pop(number, []) if self._loop_name is None else ():
                     asm.emit(Code.RELEASE, arena)
                 number += 1
 
@@ -145,10 +174,14 @@ class _Emitter:
     def _guard(self, tensor: Tensor) -> None:
         guard = tensor.op
         assert isinstance(guard, g.Guard)
-        position = self.asm.emit(
-            Code.GUARD, self.asm.size(guard.condition.margin), guard.condition.exact
-        )
-        self.image.guards[position] = GuardSite(tensor.origin, guard.message, guard.subjects)
+        asm, margin, exact = self.asm, guard.condition.margin, guard.condition.exact
+        if guard.message is None and self._retries is not None:
+            for test in [1 + minimum(margin, 0), 1 - maximum(margin, 0)][: 1 + exact]:
+                self._retries.append(asm.emit(Code.JUMP_UNLESS, asm.size(test), 0))
+            return
+        position = asm.emit(Code.GUARD, asm.size(margin), exact)
+        subjects = (self._loop_name,) if guard.message is None else guard.subjects
+        self.image.guards[position] = GuardSite(tensor.origin, guard.message, subjects)
 
     def _arena(self, lives: dict[Tensor, tuple[int, int]]) -> int:
         asm, arena = self.asm, self.asm.block()
@@ -207,65 +240,58 @@ class _Emitter:
             assert isinstance(op, g.Host)
             self._call_host(op, tensor, inputs, blocks)
 
-    def _define(self, op: g.Compound, shapes: Iterable[tuple[Shape, Shape]]) -> None:
-        """Give the op's own symbols in each first shape the second's lengths, all at once."""
+    def _define(self, symbols: frozenset[str], shapes: Iterable[tuple[Shape, Shape]]) -> None:
+        """Give those of the symbols that are in each first shape the second's lengths, all at once."""
         asm = self.asm
         values = [
             (size.atom, asm.compute(Code.COPY, asm.size(length)))
             for shape, lengths in shapes
             for size, length in zip(shape, lengths)
-            if isinstance(size, Expression) and size.is_symbol and size.atom in op.defines
+            if isinstance(size, Expression) and size.is_symbol and size.atom in symbols
         ]
         for name, value in values:
             asm.emit(Code.COPY, asm.symbol(name), value)
 
     def _branch(self, op: g.If, inputs: list[int], blocks: list[int]) -> None:
-        asm, split = self.asm, 1 + len(op.bodies[0].parameters)
+        asm = self.asm
         holds = asm.compute(Code.LOAD_BOOL, inputs[0])
         fails = asm.compute(Code.ADD, asm.compute(Code.MULTIPLY, holds, asm.size(-1)), asm.size(1))
-        for body, taken, arguments in zip(
-            op.bodies, (holds, fails), (inputs[1:split], inputs[split:])
-        ):
+        for body, taken, arguments in zip(op.bodies, (holds, fails), op.captures(inputs[1:])):
             with asm.only_if(taken):
                 self.function(body, arguments, blocks)
-                self._define(op, ((kind.shape, x.shape) for kind, x in zip(op.types, body.results)))
+                self._define(op.defines, zip(_shapes(op.types), _shapes(body.results)))
 
     def _loop(
         self, op: g.Loop, tensors: Sequence[Tensor], inputs: list[int], blocks: list[int]
     ) -> None:
         """The body writes each new state beside the old one, and then the two change places."""
-        asm, [body], count = self.asm, op.bodies, op.carried
+        asm, count, shapes = self.asm, op.carried, _shapes(op.types)
         zero, state, stacks = asm.size(0), blocks[:count], blocks[count:]
         for block, x, address in zip(state, tensors[2:], inputs[2:]):
             asm.emit(Code.WRITE, block, zero, address, asm.size(_bytes(x.type)))
         for block in stacks:
             asm.emit(Code.WRITE, block, zero, zero, zero)
-        self._define(op, ((kind.shape, (0,) * len(kind.shape)) for kind in op.types[count:]))
-        self._define(op, ((kind.shape, x.shape) for kind, x in zip(op.types[:count], tensors[2:])))
+        self._define(op.defines, ((shape, (0,) * len(shape)) for shape in shapes[count:]))
+        self._define(op.varying, zip(_state_shapes(op), _shapes(tensors[2:])))
         left, going = asm.compute(Code.LOAD, inputs[0]), asm.compute(Code.LOAD_BOOL, inputs[1])
         step, *filled = (asm.compute(Code.COPY, zero) for _ in range(1 + len(stacks)))
-        step_address, results = asm.compute(Code.ADDRESS, step), [asm.block() for _ in body.results]
-        top = asm.position
+        own, results = (
+            [asm.compute(Code.ADDRESS, step), *state],
+            [asm.block() for _ in range(1 + len(blocks))],
+        )
+        top, outer = asm.position, (self._loop_name, self._retries)
         with asm.only_if(asm.compute(Code.MINIMUM, left, going)):
-            outer, self._looping = self._looping, True  # its arenas are kept from step to step
-            self.function(body, [step_address, *state, *inputs[2 + count :]], results)
-            self._looping = outer
-            items = body.results[1 + count :]
-            for stack, used, kind, item, block in zip(
-                stacks, filled, op.types[count:], items, results[1 + count :]
-            ):
-                self._require_same_lengths(op, kind, item, step)
-                size = asm.size(_bytes(item.type))
-                asm.emit(Code.WRITE, stack, used, block, size)
-                asm.emit(Code.ADD, used, used, size)
-            shapes = [(kind.shape[1:], x.shape) for kind, x in zip(op.types[count:], items)]
-            self._define(
-                op,
-                [
-                    *shapes,
-                    *((kind.shape, x.shape) for kind, x in zip(op.types[:count], body.results[1:])),
-                ],
-            )
+            pending = asm.compute(Code.COPY, asm.size(1))
+            for body, captures in zip(op.bodies, op.captures(inputs[2 + count :], len(own))):
+                last = body is op.bodies[-1]
+                self._loop_name, self._retries = op.name, None if last else []
+                with asm.only_if(pending):
+                    self.function(body, [*own, *captures], results)
+                    self._end_step(op, body, step, zip(stacks, filled, results[1 + count :]))
+                    # A symbol named as the loop tells the next trace that its last body is of use.
+                    asm.emit(Code.COPY, asm.symbol(op.name) if last else pending, zero)
+                for jump in self._retries or ():
+                    asm.code[jump + 2] = asm.position
             for old, new in zip(state, results[1:]):
                 spare = asm.compute(Code.COPY, old)
                 asm.emit(Code.COPY, old, new)
@@ -274,13 +300,24 @@ class _Emitter:
             asm.emit(Code.ADD, step, step, asm.size(1))
             asm.emit(Code.ADD, left, left, asm.size(-1))
             asm.jump(top)
-        for kind in op.types[count:][:1]:
-            if (
-                isinstance(steps := kind.shape[0], Expression)
-                and steps.is_symbol
-                and steps.atom in op.defines
-            ):
+        self._loop_name, self._retries = outer
+        self._define(op.defines, zip(shapes, _state_shapes(op)))
+        for steps, *_ in shapes[count:][:1]:
+            if isinstance(steps, Expression) and steps.is_symbol and steps.atom in op.defines:
                 asm.emit(Code.COPY, asm.symbol(steps.atom), step)
+
+    def _end_step(
+        self, op: g.Loop, body: Function, step: int, stacks: Iterable[tuple[int, int, int]]
+    ) -> None:
+        """`stacks` has, for each item, the stack's block, its bytes so far and the item's block."""
+        asm, kinds, items = self.asm, op.types[op.carried :], body.results[1 + op.carried :]
+        for (stack, used, block), kind, item in zip(stacks, kinds, items):
+            self._require_same_lengths(op, kind, item, step)
+            size = asm.size(_bytes(item.type))
+            asm.emit(Code.WRITE, stack, used, block, size)
+            asm.emit(Code.ADD, used, used, size)
+        self._define(op.defines, ((kind.shape[1:], x.shape) for kind, x in zip(kinds, items)))
+        self._define(op.varying, zip(_state_shapes(op), _shapes(body.results[1:])))
 
     def _require_same_lengths(self, op: g.Loop, stack: g.Type, item: Tensor, step: int) -> None:
         for size, length in zip(stack.shape[1:], item.shape):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from onnxjit.core.dtypes import DType
 
@@ -20,6 +20,20 @@ class Port:
     @property
     def is_tensor(self) -> bool:
         return self.type.startswith("tensor(")
+
+    @property
+    def is_sequence(self) -> bool:
+        """Of tensors. Maps, and sequences of them, are opaque objects."""
+        return self.type.startswith("seq(tensor(")
+
+    @property
+    def is_optional(self) -> bool:
+        return self.type.startswith("optional(")
+
+    @property
+    def present(self) -> Port:
+        """What it is when it has a value."""
+        return replace(self, type=self.type[len("optional(") : -1]) if self.is_optional else self
 
 
 @dataclass

@@ -24,7 +24,19 @@ from onnxjit.graph.composites import (
     normalize,
     softmax,
 )
-from onnxjit.graph.control import Compound, Host, If, Loop, Pick, branch, call_python, loop
+from onnxjit.graph.control import (
+    Compound,
+    Host,
+    If,
+    Loop,
+    Pick,
+    branch,
+    call_python,
+    decide,
+    is_decided,
+    loop,
+    stop_at,
+)
 from onnxjit.graph.evaluate import constant_value, evaluate
 from onnxjit.graph.exponentials import LinearScan, LogSoftmax, log_cumulative_sum_exp, log_softmax
 from onnxjit.graph.facts import RUN_NUMBER, Facts

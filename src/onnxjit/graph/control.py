@@ -7,18 +7,22 @@ takes its value from the result that has it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from onnxjit.core.dtypes import BOOL, INT64, Array, DType
-from onnxjit.core.sizes import Expression, Size, substitute, symbols_of
+from onnxjit.core.dtypes import BOOL, INT64, OBJECT, Array, DType
+from onnxjit.core.errors import InvalidArgument, InvalidGraph, detail
+from onnxjit.core.sizes import LARGEST, Expression, Size, clamp, equal, substitute, symbols_of
 from onnxjit.graph.evaluate import bind, evaluate
-from onnxjit.graph.guards import NOTHING, assume, length_of
+from onnxjit.graph.guards import NOTHING, Guard, ValueNeeded, assume, length_of
 from onnxjit.graph.ir import Function, Graph, Op, Tensor, Type, apply, current
 from onnxjit.graph.maps import cast, common_type
 from onnxjit.graph.movement import reshape
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,11 @@ class Compound(Op):
 
     def with_bodies(self, bodies: Iterable[Function]) -> Self:
         return replace(self, bodies=tuple(bodies))
+
+    def captures(self, inputs: Sequence[T], own: int = 0) -> list[list[T]]:
+        """Share out the inputs that the bodies take after their `own` parameters."""
+        rest = iter(inputs)
+        return [[next(rest) for _ in body.parameters[own:]] for body in self.bodies]
 
     def run(self, symbols: dict[str, int], *inputs: Array) -> Sequence[Array]:
         raise NotImplementedError
@@ -64,31 +73,32 @@ class If(Compound):
     """Inputs: the condition, the first body's arguments, then the second's."""
 
     def run(self, symbols: dict[str, int], *inputs: Array) -> Sequence[Array]:
-        then, otherwise = self.bodies
-        split = 1 + len(then.parameters)
-        if inputs[0]:
-            return evaluate(then, inputs[1:split], symbols)
-        return evaluate(otherwise, inputs[split:], symbols)
+        side = 0 if inputs[0] else 1
+        return evaluate(self.bodies[side], self.captures(inputs[1:])[side], symbols)
 
 
 @dataclass(frozen=True)
 class Loop(Compound):
     """Runs the body until `trips` are done or it gives false.
 
-    Inputs: trips, whether to start, the first state, captures.
-    The body: (step, state, captures) to (whether to go on, state, items).
+    Inputs: trips, whether to start, the first state, each body's captures.
+    A body: (step, state, captures) to (whether to go on, state, items).
     Results: the last state, then each item stacked over the steps.
+
+    The bodies are versions of one. Each step is done by the first whose guesses hold.
     """
 
     carried: int
+    name: str
+    varying: frozenset[str]
+    """The symbols for those lengths of the state that change, as the bodies know them."""
 
     def run(self, symbols: dict[str, int], *inputs: Array) -> Sequence[Array]:
         trips, going, *rest = inputs
         state, captures = rest[: self.carried], rest[self.carried :]
         steps: list[list[Array]] = []
         while going and len(steps) < trips:
-            step = np.array(len(steps), np.int64)
-            going, *results = evaluate(self.bodies[0], [step, *state, *captures], symbols)
+            going, *results = self._step(symbols, [np.array(len(steps)), *state], captures)
             state = results[: self.carried]
             steps.append(results[self.carried :])
         if steps:
@@ -98,18 +108,61 @@ class Loop(Compound):
         shapes: Any = [[substitute(size, zeros) for size in kind.shape] for kind in stacks]
         return [*state, *(np.zeros(shape, kind.dtype.numpy) for shape, kind in zip(shapes, stacks))]
 
+    def _step(self, symbols: dict[str, int], own: list[Array], rest: list[Array]) -> list[Array]:
+        *earlier, (last, last_captures) = zip(self.bodies, self.captures(rest, len(own)))
+        for body, captures in earlier:
+            with suppress(ValueError):
+                return evaluate(body, [*own, *captures], symbols)
+        return evaluate(last, [*own, *last_captures], symbols)
+
 
 @dataclass(frozen=True)
 class Host(Compound):
     """Calls Python. It is for text and containers: numeric work is never done this way."""
 
     function: Callable[..., Sequence[Any]]
+    unboxed: tuple[bool, ...]
+    """For each input, whether it is a scalar OBJECT."""
 
     def run(self, symbols: dict[str, int], *inputs: Array) -> Sequence[Array]:
-        results = self.function(*inputs)
+        results = self.function(*(x[()] if one else x for x, one in zip(inputs, self.unboxed)))
         return [
-            np.asarray(x, kind.dtype.numpy) for x, kind in zip(results, self.types, strict=True)
+            np.fromiter([x], object).reshape(()) if dtype is OBJECT else np.asarray(x, dtype.numpy)
+            for x, (dtype, _) in zip(results, self.types, strict=True)
         ]
+
+
+@dataclass(frozen=True)
+class _Body:
+    graph: Graph
+    function: Function
+    failure: Exception | None
+    """What ended its trace early. It then has no results, and a run that gets that far stops."""
+
+    @staticmethod
+    def trace(stem: str, function: Callable[[], Sequence[Tensor]]) -> _Body:
+        with Graph(current().facts, current()).tracing() as graph:
+            graph.stem = stem
+            try:
+                return _Body(graph, graph.finish(function()), None)
+            except (ValueNeeded, ValueError, InvalidGraph, InvalidArgument) as failure:
+                return _Body(graph, stop_at(failure), failure)
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether it fails in every run, and not just because of a guess."""
+        guessed = any(isinstance(x.op, Guard) and not x.op.message for x in self.function.effects)
+        return self.failure is not None and not guessed
+
+
+def stop_at(failure: Exception) -> Function:
+    """End the current graph with a guard that reports the failure, or else asks for a new trace."""
+    graph, message = current(), None
+    if not isinstance(failure, ValueNeeded):
+        text = detail(failure).removeprefix(f"{graph.origin}: ")
+        message = text.replace("{", "{{").replace("}", "}}")
+    graph.effect(Guard(equal(0, 1), message))
+    return graph.finish([])
 
 
 class _Definitions:
@@ -117,26 +170,54 @@ class _Definitions:
 
     def __init__(self) -> None:
         self.graph = current()
-        self.older = len(self.graph.facts.birth)
+        self.name = self.graph.facts.new_name(self.graph.stem)
+        self.older = self.graph.facts.clock
         self.symbols: set[str] = set()
 
     def new(self) -> Expression:
-        size = self.graph.facts.new_symbol(self.graph.stem)
+        size = self.graph.facts.new_symbol(self.name)
         self.symbols.add(size.atom)
         return size
 
-    def outside(self, size: Size) -> Size:
-        """The size, if it means something outside the bodies, or else a new symbol."""
+    def common(self, tensors: Sequence[Tensor]) -> Type:
+        """A length that differs, or that means nothing outside the bodies, is a new symbol."""
+        if any(x.rank != tensors[0].rank for x in tensors):
+            raise ValueError("a loop's output changes its rank from one step to the next")
         birth = self.graph.facts.birth
-        return size if all(birth[atom] < self.older for atom in symbols_of(size)) else self.new()
+        shape = (
+            first
+            if all(n == first for n in others)
+            and all(birth[atom] < self.older for atom in symbols_of(first))
+            else self.new()
+            for first, *others in zip(*(x.shape for x in tensors))
+        )
+        return Type(common_type(tensors), tuple(shape))
 
-    def finish(self, op: Compound, *inputs: Tensor) -> list[Tensor]:
+    def finish(self, op: Compound, bodies: Sequence[_Body], *inputs: Tensor) -> list[Tensor]:
+        inputs += tuple(x for body in bodies for x in body.graph.captures)
+        if bodies and all(body.failure for body in bodies):
+            if all(body.is_wrong for body in bodies):
+                raise bodies[0].failure or ValueNeeded
+            self.graph.effect(replace(op, defines=frozenset([self.new().atom])), *inputs)
+            raise ValueNeeded
         compound = (self.graph.effect if op.defines else self.graph.apply)(op, *inputs)
         return [apply(Pick(position), compound) for position in range(len(op.types))]
 
 
-def _nested() -> Graph:
-    return Graph(current().facts, current())
+def is_decided(condition: Tensor) -> bool:
+    """A condition on sizes alone is decided while tracing, except in a loop, where they change."""
+    return condition.known is not None and (condition.is_constant or not current().facts.in_loop)
+
+
+def decide(condition: Tensor) -> bool:
+    """Guess the one element of a condition. A run that has the other value is traced again."""
+    graph, condition = current(), reshape(condition, [])
+    size = condition.scalar + 0 if condition.known is not None else length_of(condition)
+    holds = assume(size >= 1)
+    if graph.parent is None:
+        symbols = [graph.facts.fence, *symbols_of(size)]
+        graph.facts.fence = max(symbols, key=graph.facts.birth.__getitem__)
+    return holds
 
 
 def branch(
@@ -144,27 +225,20 @@ def branch(
     then: Callable[[], Sequence[Tensor]],
     otherwise: Callable[[], Sequence[Tensor]],
 ) -> list[Tensor]:
-    """The results of one of two functions. A condition on sizes alone is decided while tracing."""
+    """The results of one of two functions."""
     condition = reshape(condition, [])
-    if condition.known is not None:
-        return list(then() if assume(condition.scalar >= 1) else otherwise())
-    definitions, effects = _Definitions(), len(current().effects)
-    graphs, sides = (_nested(), _nested()), []
-    for graph, side in zip(graphs, (then, otherwise)):
-        with graph.tracing():
-            sides.append(graph.finish(side()))
-    if len(sides[0].results) != len(sides[1].results):
+    if is_decided(condition):
+        return list(then() if decide(condition) else otherwise())
+    definitions = _Definitions()
+    sides = [_Body.trace(f"{definitions.name}:{n}", f) for n, f in enumerate([then, otherwise])]
+    finished = [side.function.results for side in sides if not side.failure]
+    if len({len(results) for results in finished}) > 1:
         raise ValueError("the branches give different numbers of results")
-    types = []
-    for left, right in zip(sides[0].results, sides[1].results):
-        if left.rank != right.rank:  # ranks are static, so each side needs a trace of its own
-            assert len(current().effects) == effects
-            return list(then() if assume(length_of(condition) >= 1) else otherwise())
-        pairs = zip(left.shape, right.shape)
-        shape = tuple(definitions.outside(a) if a == b else definitions.new() for a, b in pairs)
-        types.append(Type(common_type([left, right]), shape))
-    op = If(tuple(types), frozenset(definitions.symbols), tuple(sides))
-    return definitions.finish(op, condition, *graphs[0].captures, *graphs[1].captures)
+    if len({tuple(x.rank for x in results) for results in finished}) > 1:
+        return list(then() if decide(condition) else otherwise())  # ranks are static
+    types = tuple(map(definitions.common, zip(*finished)))
+    op = If(types, frozenset(definitions.symbols), tuple(side.function for side in sides))
+    return definitions.finish(op, sides, condition)
 
 
 def loop(
@@ -176,34 +250,72 @@ def loop(
     steps: Size | None = None,
 ) -> list[Tensor]:
     """See `Loop`. `steps` is the number of steps, where the caller knows that it never stops early."""
-    definitions = _Definitions()
-    shapes = [x.shape for x in state]
-    while True:  # until the state keeps every length that is not a new symbol
-        with _nested().tracing() as graph:
-            step = graph.parameter(INT64, [])
-            going, *results = body(
-                step, *(graph.parameter(x.dtype, s) for x, s in zip(state, shapes))
-            )
-            function = graph.finish([reshape(cast(going, BOOL), []), *results])
+    definitions, count = _Definitions(), len(state)
+    trips, start = reshape(cast(trips, INT64), []), reshape(cast(start, BOOL), [])
+    bodies, varying = _settled_bodies(definitions.name, state, body)
+    finished = [version.function.results for version in bodies if not version.failure]
+    types = [
+        Type(x.dtype, tuple(definitions.new() if (n, a) in varying else x.shape[a] for a in axes))
+        for n, x in enumerate(state)
+        for axes in [range(x.rank)]
+    ]
+    if items := list(zip(*finished))[1 + count :]:
+        endless = all(x.scalar is True for x in (start, *(results[0] for results in finished)))
+        if steps is None and endless and trips.known is not None:
+            steps = clamp(trips.scalar, 0, LARGEST)
+        steps = definitions.new() if steps is None else steps
+        types += [Type(dtype, (steps, *shape)) for dtype, shape in map(definitions.common, items)]
+    op = Loop(
+        tuple(types),
+        frozenset(definitions.symbols),
+        tuple(version.function for version in bodies),
+        count,
+        definitions.name,
+        frozenset(size.atom for size in varying.values()),
+    )
+    return definitions.finish(op, bodies, trips, start, *state)
+
+
+def _settled_bodies(
+    name: str, state: Sequence[Tensor], body: Callable[..., Sequence[Tensor]]
+) -> tuple[list[_Body], dict[tuple[int, int], Expression]]:
+    """Trace until the state keeps each length but those, by position and axis, that are symbols."""
+    facts, varying = current().facts, dict[tuple[int, int], Expression]()
+
+    def step() -> list[Tensor]:
+        number, *olds = (
+            current().parameter(INT64, []),
+            *(
+                current().parameter(
+                    x.dtype, (varying.get((n, a), s) for a, s in enumerate(x.shape))
+                )
+                for n, x in enumerate(state)
+            ),
+        )
+        going, *results = body(number, *olds)
         if len(results) < len(state):
             raise ValueError("the body gives fewer values than the loop carries")
-        settled = list(shapes)
-        for position, (first, new) in enumerate(zip(state, results)):
-            if first.rank != new.rank or first.dtype is not new.dtype:
-                raise ValueError(f"a carried value starts as {first} and becomes {new}")
-            shapes[position] = tuple(
-                size if size == last or size != initial else definitions.new()
-                for size, initial, last in zip(shapes[position], first.shape, new.shape)
-            )
-        if shapes == settled:
-            break
-    types = [Type(x.dtype, shape) for x, shape in zip(state, shapes)]
-    if items := results[len(state) :]:
-        count = definitions.new() if steps is None else steps
-        types += [Type(x.dtype, (count, *map(definitions.outside, x.shape))) for x in items]
-    op = Loop(tuple(types), frozenset(definitions.symbols), (function,), len(state))
-    limits = reshape(cast(trips, INT64), []), reshape(cast(start, BOOL), [])
-    return definitions.finish(op, *limits, *state, *graph.captures)
+        for old, new in zip(olds, results):
+            if old.rank != new.rank or old.dtype is not new.dtype:
+                raise ValueError(f"a carried value starts as {old} and becomes {new}")
+        return [reshape(cast(going, BOOL), []), *results]
+
+    while True:
+        bodies = []
+        for case in facts.cases.get(name, [{}]):
+            with facts.following(name, case):
+                bodies.append(_Body.trace(f"{name}:body", step))
+        changed = {
+            (position, axis)
+            for version in bodies
+            for position, (first, new) in enumerate(zip(state, version.function.results[1:]))
+            for axis in range(first.rank)
+            if first.shape[axis] != new.shape[axis]
+        }
+        if changed <= varying.keys():
+            return bodies, varying
+        for position, axis in sorted(changed - varying.keys()):
+            varying[position, axis] = facts.new_symbol(f"{name}:{position}.{axis}")
 
 
 def call_python(
@@ -211,10 +323,15 @@ def call_python(
     inputs: Sequence[Tensor],
     types: Sequence[tuple[DType, Sequence[Size | None]]],
 ) -> list[Tensor]:
-    """Have each run call `function` with arrays. A length of None is whatever it returns."""
+    """Have each run call `function` with arrays. A length of None is whatever it returns.
+
+    An OBJECT is a scalar, which the function takes and gives as the Python object itself.
+    """
     definitions = _Definitions()
     results = tuple(
         Type(dtype, tuple(definitions.new() if size is None else size for size in shape))
         for dtype, shape in types
     )
-    return definitions.finish(Host(results, frozenset(definitions.symbols), (), function), *inputs)
+    unboxed = tuple(x.dtype is OBJECT for x in inputs)
+    op = Host(results, frozenset(definitions.symbols), (), function, unboxed)
+    return definitions.finish(op, [], *inputs)

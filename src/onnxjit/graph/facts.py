@@ -1,13 +1,16 @@
 """What one trace of a model believes about its symbols.
 
 A question that the bounds leave open is answered by a guess. Guesses follow the `hints`, which
-are the values that the symbols had in the run that asked for this trace.
+are the values that the symbols had in the run that asked for this trace. A loop's steps
+may need different guesses, so each loop has `cases`: one set of hints for each version of its body.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
 
 from onnxjit.core.dtypes import Array
 from onnxjit.core.sizes import (
@@ -25,10 +28,14 @@ from onnxjit.core.sizes import (
 RUN_NUMBER = symbol("run")
 """How many runs the session has started before this one. Random operators draw on it."""
 
+Cases: TypeAlias = Mapping[str, Sequence[Mapping[str, int]]]
+"""By the name of the loop."""
+
 
 class Facts:
-    def __init__(self, hints: Mapping[str, int] | None = None) -> None:
-        self.hints = dict(hints or {})
+    def __init__(self, hints: Mapping[str, int] | None = None, cases: Cases | None = None) -> None:
+        self.hints, self.cases = dict(hints or {}), cases or {}
+        self.in_loop = False
         self.fed: dict[object, Array] = {}
         """The arrays that that run gave for the parameters."""
         self.revision = 0
@@ -37,17 +44,38 @@ class Facts:
         """Whether some guess had no hint to follow."""
         self.birth: dict[Atom, int] = {RUN_NUMBER.atom: 0}
         """The order in which a run learns the symbols' values."""
+        self.clock = 1
+        """The birth of the next symbol."""
         self.established: set[Condition] = set()
+        self.fence: Atom = RUN_NUMBER.atom
+        """The last symbol that chose between two branches. What is traced later may rest on it."""
+        self.fenced: dict[Condition, Atom] = {}
+        """The conditions that must not be checked until that choice has been."""
         self._replacements: dict[Atom, Size] = {}
         self._resolved: dict[Expression, Size] = {}
         self._stems: Counter[str] = Counter()
 
-    def new_symbol(self, stem: str, low: float = 0, high: float = LARGEST) -> Expression:
+    def new_name(self, stem: str) -> str:
         """Names repeat from trace to trace, which is how a hint finds its symbol."""
         self._stems[stem] += 1
-        size = symbol(f"{stem}.{self._stems[stem] - 1}", low, high)
-        self.birth[size.atom] = len(self.birth)
+        return f"{stem}.{self._stems[stem] - 1}"
+
+    def new_symbol(self, stem: str, low: float = 0, high: float = LARGEST) -> Expression:
+        size = symbol(self.new_name(stem), low, high)
+        self.birth[size.atom], self.clock = self.clock, self.clock + 1
         return size
+
+    @contextmanager
+    def following(self, loop: str, case: Mapping[str, int]) -> Iterator[None]:
+        """For tracing one version of a loop's body. Every version names its symbols alike."""
+        outer, body = (self.hints, self.in_loop), f"{loop}:body"
+        others = {name: n for name, n in self.hints.items() if not name.startswith(f"{loop}:")}
+        self.hints, self.in_loop = {**others, **case}, True
+        self._stems = Counter({s: n for s, n in self._stems.items() if not s.startswith(body)})
+        try:
+            yield
+        finally:
+            self.hints, self.in_loop = outer
 
     def resolve(self, size: Size) -> Size:
         """The size in the fewest symbols that the equalities so far allow."""
@@ -65,9 +93,13 @@ class Facts:
         """Record a condition that every run checks, and use an equality to eliminate an atom."""
         self.established.add(condition)
         margin = condition.margin
-        if not condition.exact or not isinstance(margin, Expression):
+        if not isinstance(margin, Expression):
             return
         youngest = max(margin.symbols, key=self.birth.__getitem__)
+        if self.birth[youngest] < self.birth[self.fence]:
+            self.fenced[condition] = self.fence
+        if not condition.exact or condition in self.fenced:
+            return
         lone = [(m[0], n) for m, n in sorted(margin.terms.items()) if len(m) == 1]
         for atom, factor in sorted(lone, key=lambda item: item[0].operation == "symbol"):
             rest = {m: -n // factor for m, n in margin.terms.items() if m != (atom,)}

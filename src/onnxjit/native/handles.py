@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.core.dtypes import STRING, Array, DType
+from onnxjit.core.dtypes import OBJECT, STRING, Array, DType
 
 
 class Handles:
@@ -21,13 +21,17 @@ class Handles:
         self._objects: list[Any] = [] if parent else [""]
         self._numbers: dict[str, int] = {} if parent else {"": 0}
 
-    def encode(self, array: Array, dtype: DType) -> Array:
-        if dtype.kind != "handle":
+    def encode(self, value: Any, dtype: DType) -> Array:
+        """An OBJECT is one Python object. Anything else is an array, or can be made one."""
+        if dtype is OBJECT:
+            return np.array(self._add(value), np.int64)
+        array = np.asarray(value, dtype.numpy)
+        if dtype is not STRING:
             return array
-        number = self._intern if dtype is STRING else self._add
-        return np.fromiter(map(number, array.flat), np.int64, array.size).reshape(array.shape)
+        numbers = map(self._intern, array.ravel().tolist())
+        return np.fromiter(numbers, np.int64, array.size).reshape(array.shape)
 
-    def decode(self, array: Array, dtype: DType) -> Array:
+    def decode(self, array: Array, dtype: DType) -> Any:
         if dtype.kind != "handle":
             return array
         split = len(self._inherited)
@@ -35,6 +39,8 @@ class Handles:
             self._inherited[n] if n < split else self._objects[n - split]
             for n in array.ravel().tolist()
         )
+        if dtype is OBJECT:
+            return next(items)
         return np.fromiter(items, object, array.size).reshape(array.shape)
 
     def _add(self, item: Any) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.core.dtypes import INT64, OBJECT, STRING, Array, DType
+from onnxjit.core.dtypes import INT64, STRING, Array, DType
 from onnxjit.core.errors import ERRORS, Fail, InvalidArgument, RuntimeException, error
 from onnxjit.core.sizes import describe
 from onnxjit.native import llvm, pool
@@ -21,6 +21,8 @@ from onnxjit.native.handles import Handles
 from onnxjit.native.image import HostCall, Image, Slot
 from onnxjit.native.runtime import runtime
 
+_LOWEST_ADDRESS = 8
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS)).cast("B")
 _HOST = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -30,6 +32,8 @@ class Mismatch:
 
     symbols: dict[str, int]
     """The sizes that the run had found by then."""
+    loop: str | None = None
+    """The innermost loop that it was in."""
 
 
 class _Run(threading.local):
@@ -60,10 +64,7 @@ def _native(dtype: DType) -> np.dtype[Any]:
 
 
 def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    size = int(np.prod(shape)) * dtype.itemsize
-    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(
-        shape
-    )
+    return np.ndarray(shape, dtype, _MEMORY, max(address - _LOWEST_ADDRESS, 0))
 
 
 class Program:
@@ -106,8 +107,8 @@ class Program:
             slot.dtype.kind != "handle" for slot in ports
         )
 
-    def run(self, feeds: Mapping[str, Array], *controls: Array) -> list[Array] | Mismatch:
-        """Run on contiguous arrays of the right types."""
+    def run(self, feeds: Mapping[str, Any], *controls: Array) -> list[Any] | Mismatch:
+        """Run on contiguous arrays of the right types. An OBJECT is the Python object itself."""
         handles = Handles(self._handles)
         pairs = zip(self._names, self.image.inputs)
         encoded = {name: handles.encode(feeds[name], slot.dtype) for name, slot in pairs}
@@ -135,7 +136,7 @@ class Program:
             case Status.GUARD_FAILED:
                 guard = self.image.guards[position]
                 if guard.message is None:
-                    return Mismatch(values)
+                    return Mismatch(values, *map(str, filter(None, guard.subjects)))
                 raise error(
                     InvalidArgument,
                     f"{guard.origin}: {describe(guard.message, guard.subjects, values)}",
@@ -164,29 +165,23 @@ class Program:
     def serve(self, frame: int, number: int, handles: Handles) -> None:
         """Run one of the program's steps in Python."""
         step: HostCall = self.image.host_calls[number]
-        registers = _view(frame, [len(self.image.registers)], INT64.numpy)
+        registers = _MEMORY[frame - _LOWEST_ADDRESS :][: 8 * len(self.image.registers)].cast("q")
 
-        def read(slot: Slot) -> Array:
-            array = _view(
-                int(registers[slot.address]),
-                registers[list(slot.lengths)].tolist(),
-                _native(slot.dtype),
-            )
+        def read(slot: Slot) -> Any:
+            shape = [registers[length] for length in slot.lengths]
+            array = _view(registers[slot.address], shape, _native(slot.dtype))
             return handles.decode(array.copy(), slot.dtype)
 
         try:
-            for slot, result in zip(
-                step.outputs, step.function(*map(read, step.inputs)), strict=True
-            ):
-                array = handles.encode(np.asarray(result, slot.dtype.numpy), slot.dtype)
+            results = step.function(*map(read, step.inputs))
+            for slot, result in zip(step.outputs, results, strict=True):
+                array = handles.encode(result, slot.dtype)
                 if array.ndim != len(slot.lengths):
                     raise ValueError(f"a result has rank {array.ndim}, not {len(slot.lengths)}")
-                registers[list(slot.lengths)] = array.shape
-                _view(
-                    runtime().reserve(frame + 8 * slot.address, array.nbytes),
-                    array.shape,
-                    array.dtype,
-                )[...] = array
+                for register, length in zip(slot.lengths, array.shape):
+                    registers[register] = length
+                block = runtime().reserve(frame + 8 * slot.address, array.nbytes)
+                _view(block, array.shape, array.dtype)[...] = array
         except ERRORS:
             raise
         except Exception as failure:
@@ -194,11 +189,7 @@ class Program:
             raise error(kind, f"{step.origin}: {failure}") from failure
 
     def _constant(self, array: Array) -> Array:
-        if array.dtype != object:
-            return array
-        return self._handles.encode(
-            array, STRING if all(isinstance(x, str) for x in array.flat) else OBJECT
-        )
+        return self._handles.encode(array, STRING) if array.dtype == object else array
 
     def _keep(self, array: Array) -> int:
         self._kept.append(array)

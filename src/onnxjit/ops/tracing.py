@@ -10,12 +10,13 @@ from typing import Any
 
 import onnxjit.graph as g
 from onnxjit.core import errors
-from onnxjit.core.dtypes import Array
+from onnxjit.core.dtypes import OBJECT
 from onnxjit.core.errors import InvalidArgument, InvalidGraph, error
 from onnxjit.core.ports import Port
 from onnxjit.core.sizes import Size, Undecidable, equal
 from onnxjit.graph import Function, Tensor
 from onnxjit.ops import registry
+from onnxjit.ops.containers import Absent, Boxed, Container, as_object
 from onnxjit.ops.model import Body, LocalFunction, Model, Node, Reference
 from onnxjit.ops.tensors import CODES, type_name
 
@@ -138,10 +139,14 @@ def _needed(body: Body, results: Sequence[str]) -> list[tuple[int, Node]]:
 def _check_types(operator: registry.Operator, inputs: Sequence[Any]) -> None:
     for position, x in enumerate(inputs if operator.input_types else ()):
         allowed = operator.input_types[min(position, len(operator.input_types) - 1)]
-        if (
+        if isinstance(x, Container):
+            if not any(kind.startswith(x.prefixes) for kind in allowed):
+                raise TypeError(f"input {position} cannot be {x.description}")
+        elif (
             isinstance(x, Tensor)
             and x.dtype in CODES
-            and f"tensor({type_name(x.dtype)})" not in allowed
+            and (name := f"tensor({type_name(x.dtype)})") not in allowed
+            and f"optional({name})" not in allowed
         ):
             raise TypeError(f"input {position} cannot be of type {x.dtype}")
 
@@ -151,36 +156,40 @@ def trace_model(
     inputs: Sequence[Port],
     outputs: Sequence[str],
     facts: g.Facts,
-    feeds: Mapping[str, Array] | None = None,
+    feeds: Mapping[str, Any] | None = None,
 ) -> Function:
     """Guesses follow the feeds and hints of a run, if there has been one.
 
     If an operator needs a value that they do not give, the function stops there and fails a
-    guard, so that running it finds the value out.
+    guard, so that running it finds the value out. So it does at an error that a guess may have caused.
     """
     with g.Graph(facts).tracing() as graph:
-        values = {
-            port.name: _parameter(number, port, (feeds or {}).get(port.name))
-            for number, port in enumerate(inputs)
+        values: dict[str, Any] = {
+            port.name: Absent(port.present) for port in model.body.inputs if port.is_optional
         }
+        for number, port in enumerate(inputs):
+            values[port.name] = _parameter(number, port.present, (feeds or {}).get(port.name))
         _declare_shapes(inputs, graph.parameters)
         try:
-            return graph.finish(
-                _Scope(model, model.opsets, ChainMap(values), {}).run(model.body, outputs)
-            )
-        except g.ValueNeeded:
-            if feeds is None:
+            results = _Scope(model, model.opsets, ChainMap(values), {}).run(model.body, outputs)
+            return graph.finish(x if isinstance(x, Tensor) else as_object(x) for x in results)
+        except (g.ValueNeeded, InvalidGraph, InvalidArgument) as failure:
+            if feeds is None or not (isinstance(failure, g.ValueNeeded) or facts.guessed_blindly):
                 raise
-            graph.effect(g.Guard(equal(0, 1)))
-            return graph.finish([])
+            return g.stop_at(failure)
 
 
-def _parameter(number: int, port: Port, feed: Array | None) -> Tensor:
+def _parameter(number: int, port: Port, feed: Any) -> Tensor | Container:
     graph = g.current()
-    if port.dtype is None or not port.is_tensor:
+    if port.dtype is None:
         raise error(
             errors.NotImplemented, f"input {port.name!r} has the unsupported type {port.type}"
         )
+    if not port.is_tensor:
+        handle, rank = graph.parameter(OBJECT, []), None if port.shape is None else len(port.shape)
+        if not port.is_sequence:
+            return handle
+        return Boxed(port.dtype, handle, feed[0].ndim if feed else rank)
     if feed is None and port.shape is None:
         raise g.ValueNeeded
     rank = len(port.shape or ()) if feed is None else feed.ndim
