@@ -47,7 +47,7 @@ def _prepare(value: Any, port: Port) -> Any:
         return [copy(_prepare(x, replace(port, type=inner, shape=None))) for x in value]
     keys = str if inner.startswith("string,") else Integral
     values = str if port.dtype is STRING else Real
-    for key, item in value.items():
+    for key, item in dict(value).items():
         if not isinstance(key, keys) or not isinstance(item, values):
             raise error(
                 InvalidArgument,

@@ -32,9 +32,9 @@ _MOST_UNROLLED = 64
 
 
 def _unrolled(sequence: TensorSequence) -> TensorSequence:
-    if isinstance(sequence, Chunks):
-        if isinstance(count := sequence.length(), int) and count <= _MOST_UNROLLED:
-            return Items(sequence.dtype, tuple(sequence.at(g.sizes(n)) for n in range(count)))
+    count = sequence.length() if isinstance(sequence, Chunks) else None
+    if isinstance(count, int) and count <= _MOST_UNROLLED:
+        return Items(sequence.dtype, tuple(sequence.at(g.sizes(n)) for n in range(count)))
     return sequence
 
 

@@ -102,7 +102,7 @@ def string_split(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> Seque
 
 def _split(delimiter: str | None, most: int, texts: Array) -> list[Array]:
     stripped = (text if delimiter else text.strip() for text in texts.flat)
-    rows = [text.split(delimiter, most) if text else [] for text in stripped]
+    rows: list[list[str]] = [text.split(delimiter, most) if text else [] for text in stripped]
     return [padded_rows(rows, texts.shape), np.reshape([*map(len, rows)], texts.shape)]
 
 
