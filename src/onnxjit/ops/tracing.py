@@ -6,6 +6,7 @@ import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import onnxjit.graph as g
@@ -57,7 +58,7 @@ class _Scope:
         origin, stem = graph.origin, graph.stem
         for number, node in _needed(body, results):
             graph.origin, graph.stem = node.label, f"{stem}_{number}"
-            outputs = self._trace(node)
+            outputs = self._trace(node, body)
             outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
             if any(node.outputs[len(outputs) :]):
                 raise error(InvalidGraph, f"{node.label} has more outputs than its operator gives")
@@ -78,7 +79,13 @@ class _Scope:
                 return Subgraph(value, self)
         return value
 
-    def _trace(self, node: Node) -> Any:
+    def _retrace(self, body: Body, asker: Node, name: str, given: Mapping[str, Any]) -> Any:
+        """A value of the body, with others replaced."""
+        kept = (n for n in body.nodes if n is not asker and given.keys().isdisjoint(n.outputs))
+        scope = replace(self, values=self.values.new_child(dict(given)))
+        return scope.run(replace(body, nodes=list(kept)), [name])[0]
+
+    def _trace(self, node: Node, body: Body) -> Any:
         inputs = list(map(self._value, node.inputs))
         attributes = {
             name: self.attributes[value.name]
@@ -92,7 +99,11 @@ class _Scope:
         operator = registry.find(node, self.opsets)
         while inputs and not node.inputs[len(inputs) - 1]:
             inputs.pop()
-        context = {"opset": self.opsets[node.domain], "outputs": len(node.outputs)}
+        context = {
+            "opset": self.opsets[node.domain],
+            "outputs": len(node.outputs),
+            "retrace": partial(self._retrace, body, node),
+        }
         keywords = {**operator.defaults, **attributes}
         if operator.keywords is not None:
             keywords = {
