@@ -70,6 +70,12 @@ def test_integers_saturate_to_8_bit_floats():
     np.testing.assert_array_equal(y, np.array([-448, 3, 448], ml_dtypes.float8_e4m3fn))
 
 
+def test_casts_through_text():
+    text = run("Cast", np.float32([1.5, -np.inf, 1000]), to=TensorProto.STRING)
+    assert text.tolist() == ["1.5", "-INF", "1000"]
+    assert run("Cast", text, to=TensorProto.FLOAT8E4M3FN).tolist() == [1.5, -448, 448]
+
+
 def test_a_spelled_out_log_softmax_is_one_kernel():
     session = load(
         parse(

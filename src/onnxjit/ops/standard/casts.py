@@ -6,10 +6,11 @@ import ml_dtypes
 import onnx
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import FLOAT8_E8M0, FLOAT32, FLOAT64, INT64, UINT8, DType
+from onnxjit.core.dtypes import FLOAT8_E8M0, FLOAT32, FLOAT64, INT64, STRING, UINT8, DType
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
+from onnxjit.ops.standard.text import text_cast
 from onnxjit.ops.tensors import element_type
 
 _CARRIES = {"down": 0, "nearest": 1 << 51, "up": (1 << 52) - 1}
@@ -19,7 +20,9 @@ _CARRIES = {"down": 0, "nearest": 1 << 51, "up": (1 << 52) - 1}
 def convert(x: Tensor, dtype: DType, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """ONNX's cast. The options concern only the 8-bit floats."""
     if x.dtype is dtype or not (dtype.is_float and dtype.bits == 8):
-        return g.cast(x, dtype)
+        return text_cast(x, dtype) if STRING in (x.dtype, dtype) else g.cast(x, dtype)
+    if x.dtype is STRING:
+        x = text_cast(x, FLOAT64)
     if dtype is FLOAT8_E8M0:
         return _power_of_two(abs(g.cast(x, FLOAT64)), saturate, round_mode)
     if saturate:
