@@ -9,6 +9,7 @@ from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Index
 from onnxjit.graph import Tensor
 from onnxjit.graph.ir import E
+from onnxjit.graph.recurrence import Cell
 from onnxjit.kernels.tile import Tiling
 
 
@@ -27,6 +28,12 @@ class Lowered(g.Op):
 class PackedProduct(Lowered):
     tiling: Tiling
     batch_axes: int
+
+
+@dataclass(frozen=True)
+class PackedRecurrence(Lowered):
+    tiling: Tiling
+    cell: Cell
 
 
 @dataclass(frozen=True)

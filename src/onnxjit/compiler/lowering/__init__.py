@@ -17,6 +17,7 @@ from onnxjit.compiler.lowering.packing import padded
 from onnxjit.compiler.lowering.reduced import lower_reduced
 from onnxjit.dsl import Target
 from onnxjit.graph import Function, Tensor
+from onnxjit.graph.recurrence import Recurrence
 from onnxjit.rewrite import Rules, rewrite
 
 
@@ -26,6 +27,7 @@ def lower(function: Function, target: Target, constants: Constants, *, reduced: 
         rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
     rules.on(g.Dot)(partial(floats.lower_dot, target, constants))
     rules.on(g.Convolution)(partial(floats.lower_convolution, target, constants))
+    rules.on(Recurrence)(partial(floats.lower_recurrence, target, constants))
     rules.on(g.IntegerDot)(partial(integers.lower_dot, target))
     rules.on(g.IntegerConvolution)(partial(integers.lower_convolution, target))
     rules.on(g.BlockDot)(partial(integers.lower_block_dot, target))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import onnxjit.graph as g
 from onnxjit.compiler.constants import Constants, worth_folding
-from onnxjit.compiler.lowered import WinogradConvolution
+from onnxjit.compiler.lowered import PackedRecurrence, WinogradConvolution
 from onnxjit.compiler.lowering import packing
 from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from onnxjit.core.sizes import estimate
 from onnxjit.dsl import Target
 from onnxjit.graph import Tensor
+from onnxjit.graph.recurrence import Recurrence
 from onnxjit.kernels import winograd
 from onnxjit.kernels.tile import Tiling
 
@@ -21,6 +22,15 @@ def lower_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
     return packing.packed_product(
         left, _compact(target, constants, right), Tiling.of(target, t.dtype, t.shape[-1])
     )
+
+
+def lower_recurrence(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
+    assert isinstance(t.op, Recurrence)
+    inputs, weights, *others = t.inputs
+    tiling = Tiling.of(target, t.dtype, weights.shape[-1])
+    matrices = packing.reshaped(_compact(target, constants, weights), 1, *weights.shape)
+    op = PackedRecurrence(t.type, tiling, t.op.cell)
+    return g.apply(op, inputs, packing.panels(matrices, tiling.columns), *others)
 
 
 def lower_convolution(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
