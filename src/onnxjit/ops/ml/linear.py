@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import FLOAT32, Array
+from onnxjit.core.dtypes import FLOAT32, FLOAT64, Array
 from onnxjit.graph import Tensor
 from onnxjit.ops.contrib.distances import squared_distances
 from onnxjit.ops.ml.common import (
@@ -67,7 +67,7 @@ def linear_classifier(
 
 
 def _similarities(x: Tensor, supports: Array, kernel: str, parameters: Floats) -> Tensor:
-    """[row, support vector]."""
+    """[row, support vector], in float64 because their weighted sums mostly cancel."""
     gamma, offset, degree = g.constant_value(
         vector("kernel_params", parameters or [0] * 3, 3)
     ).tolist()
@@ -78,7 +78,7 @@ def _similarities(x: Tensor, supports: Array, kernel: str, parameters: Floats) -
         "RBF": lambda: g.exp(-gamma * squared_distances(x, columns)),
         "SIGMOID": lambda: g.tanh(gamma * (x @ columns) + offset),
     }
-    return chosen(kernels, "kernel_type", kernel)()
+    return g.cast(chosen(kernels, "kernel_type", kernel)(), FLOAT64)
 
 
 @operator("SVMRegressor")
@@ -96,8 +96,12 @@ def svm_regressor(
 ) -> Tensor:
     if n_supports:
         supports = matrix("support_vectors", support_vectors, n_supports)
-        x = _similarities(x, supports, kernel_type, kernel_params)
-    score = _affine(x, coefficients, rho[:1], 1)
+        similarities = _similarities(x, supports, kernel_type, kernel_params)
+        weights = vector("coefficients", coefficients, n_supports, dtype=FLOAT64)
+        sums = g.reduce(similarities * weights, "add", [1])
+        score = g.cast(sums + vector("rho", rho, 1, dtype=FLOAT64), FLOAT32)
+    else:
+        score = _affine(x, coefficients, rho[:1], 1)
     return 2 * g.cast(score > 0, FLOAT32) - 1 if one_class else transformed(score, post_transform)
 
 
@@ -127,14 +131,15 @@ def svm_classifier(
         raise ValueError(f"vectors_per_class does not suit {classes} classes")
     pairs = classes * (classes - 1) // 2
     intercepts, weights = (
-        vector("rho", rho, pairs),
+        vector("rho", rho, pairs, dtype=FLOAT64),
         matrix("coefficients", coefficients, classes - 1),
     )
     if weights.shape[1] != total:
         raise ValueError(f"the coefficients do not suit {total} support vectors")
     supports = matrix("support_vectors", support_vectors, total)
     similarities = _similarities(x, supports, kernel_type, kernel_params)
-    scores = _pair_scores(similarities, weights, np.array(vectors_per_class)) + intercepts
+    sums = _pair_scores(similarities, weights.astype(np.float64), np.array(vectors_per_class))
+    scores = g.cast(sums + intercepts, FLOAT32)
     wins = _against_each_other(g.cast(scores > 0, FLOAT32), classes)
     label = best_label(labels, g.transpose(g.reduce(wins, "add", [1], keep=False), [1, 0]))
     if prob_a or prob_b:
@@ -150,7 +155,7 @@ def _pair_scores(similarities: Tensor, weights: Array, counts: Array) -> Tensor:
     """A support vector has one weight against each other class. A pair adds up both its classes'."""
     classes = len(counts)
     if classes == 2:
-        return similarities @ g.constant(weights.T)
+        return g.reduce(similarities * g.constant(weights), "add", [1])
     places = np.arange(counts.max())
     present = places < counts[:, None]
     members = np.where(present, (np.cumsum(counts) - counts)[:, None] + places, 0)
