@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT64
+from onnxjit.core.dtypes import INT64, DType
 from onnxjit.core.sizes import ceil_divide, minimum, round_up
 from onnxjit.dsl import Value
 from onnxjit.kernels.access import Memory, Sink, Source, vectors
 from onnxjit.kernels.tile import Tiling, multiply_tile
 from onnxjit.kernels.work import Work
+
+_MOST_ROWS = 6
+
+
+def tiling_for(target: dsl.Target, dtype: DType, columns: int) -> Tiling:
+    """Wide enough that a batch of one has several sums under way at once."""
+    lanes, counts = target.lanes(dtype), (7, 6, 5) if target.registers >= 32 else (4,)
+    needed = -(-columns // lanes)
+    count = min(needed, min(counts, key=lambda n: -needed % n))
+    return Tiling(dtype, min((target.registers - 1) // count - 1, _MOST_ROWS), count, lanes)
 
 
 def recur(

@@ -11,7 +11,7 @@ from onnxjit.core.sizes import estimate
 from onnxjit.dsl import Target
 from onnxjit.graph import Tensor
 from onnxjit.graph.recurrence import Recurrence
-from onnxjit.kernels import winograd
+from onnxjit.kernels import recurrence, winograd
 from onnxjit.kernels.tile import Tiling
 
 
@@ -27,7 +27,7 @@ def lower_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
 def lower_recurrence(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
     assert isinstance(t.op, Recurrence)
     inputs, weights, *others = t.inputs
-    tiling = Tiling.of(target, t.dtype, weights.shape[-1])
+    tiling = recurrence.tiling_for(target, t.dtype, g.static(weights.shape)[-1])
     matrices = packing.reshaped(_compact(target, constants, weights), 1, *weights.shape)
     op = PackedRecurrence(t.type, tiling, t.op.cell)
     return g.apply(op, inputs, packing.panels(matrices, tiling.columns), *others)
