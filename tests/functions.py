@@ -9,14 +9,14 @@ import onnxjit.graph as g
 from onnxjit.compiler import Constants, compile_function
 from onnxjit.core import dtypes
 from onnxjit.core.sizes import equal
-from onnxjit.native import llvm
+from onnxjit.native.host import host
 from onnxjit.native.program import Program
 from onnxjit.rewrite import optimize
 
 
 def target_with(lanes):
     """The host, told that its vectors have this many lanes. LLVM lowers any width."""
-    return replace(llvm.host(), vector_bytes=4 * lanes, registers=16 if lanes == 8 else 32)
+    return replace(host(), vector_bytes=4 * lanes, registers=16 if lanes == 8 else 32)
 
 
 every_width = pytest.mark.parametrize(
@@ -43,9 +43,9 @@ class Compiled:
     def __init__(self, function, target=None, threads=2, optimized=True):
         self.function = function
         rewritten = optimize(function) if optimized else function
-        self.image = compile_function(rewritten, target or llvm.host(), Constants())
+        self.image = compile_function(rewritten, target or host(), Constants())
         self.names = [f"x{number}" for number in range(len(function.parameters))]
-        self.program = Program(self.image, self.names, threads, np.zeros(1, np.int64))
+        self.program = Program(self.image, self.names, threads, np.zeros(2, np.int64))
 
     def __call__(self, *arrays):
         return self.program.run({n: np.asarray(x, order="C") for n, x in zip(self.names, arrays)})

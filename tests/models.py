@@ -64,5 +64,10 @@ def compilations(session):
     return session._engine.compilations
 
 
+def image_of(session):
+    """Of the variant that ran last."""
+    return next(iter(session._engine.programs)).image
+
+
 def kernel_kinds(session):
-    return [site.kind for site in session._engine.variants[0].program.image.launches.values()]
+    return [site.kind for site in image_of(session).launches.values()]

@@ -1,7 +1,7 @@
 """Runs ONNX models on a CPU by compiling them to machine code, behind onnxruntime's interface."""
 
-from onnxjit.api.logs import set_default_logger_severity
 from onnxjit.api.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+from onnxjit.api.seeds import set_seed
 from onnxjit.api.session import InferenceSession, NodeArg
 from onnxjit.core.errors import (
     DeviceReset,
@@ -20,6 +20,7 @@ from onnxjit.core.errors import (
     NotImplemented,
     RuntimeException,
 )
+from onnxjit.core.logs import set_default_logger_severity
 
 __all__ = [
     "DeviceReset",
@@ -43,4 +44,5 @@ __all__ = [
     "RuntimeException",
     "SessionOptions",
     "set_default_logger_severity",
+    "set_seed",
 ]

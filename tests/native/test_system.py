@@ -1,12 +1,14 @@
+import ctypes
 import math
 
 import pytest
 
 import onnxjit
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT64
-from onnxjit.native import binding, llvm, system
-from onnxjit.native.symbols import undefined_symbols
+from onnxjit.core.dtypes import FLOAT64, INT64
+from onnxjit.native import binding, llvm, loader, selfcheck, system
+from onnxjit.native.host import host
+from onnxjit.native.objects import undefined_symbols
 
 
 @pytest.mark.parametrize(
@@ -19,19 +21,33 @@ from onnxjit.native.symbols import undefined_symbols
 )
 def test_the_runtime_compiles_for_each_system(triple, cpu, waiting):
     target = dsl.Target.of(triple, cpu, frozenset())
-    routines = llvm.with_callees([binding.call.routine(target)])
+    routines = dsl.with_callees([binding.call.routine(target)])
     objects = llvm.compile_all(routines, target)
     needed = set().union(*map(undefined_symbols, objects.values())) - objects.keys()
     assert waiting in needed
     assert needed == set().union(*(routine.externals for routine in routines))
 
 
+@pytest.mark.parametrize("through_llvm", [True, not system.LOADS_ELF])
+def test_loaded_code_finds_its_constants_its_callees_and_libc(through_llvm):
+    @dsl.subroutine(FLOAT64, returns=FLOAT64)
+    def inner(x):
+        return dsl.maths.through_libm("erf", x) * 2.5
+
+    routine = dsl.define("outer", [FLOAT64], FLOAT64, lambda x: inner(x + 0.25), host())
+    library = loader.load(llvm.compile_all([routine], host()), through_llvm=through_llvm)
+    function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(library.addresses[routine.name])
+    assert function(0.5) == pytest.approx(2.5 * math.erf(0.75))
+
+
+def test_the_dot_instruction_agrees_with_its_twin():
+    assert selfcheck.dot_product_is_exact(llvm.detect_host())
+
+
 def test_a_missing_symbol_is_an_error_and_not_a_jump_to_zero():
-    routine = dsl.define(
-        "lost", [], INT64, dsl.External("no_such_function", (), INT64), llvm.host()
-    )
+    routine = dsl.define("lost", [], INT64, dsl.External("no_such_function", (), INT64), host())
     with pytest.raises(onnxjit.EngineError, match="no_such_function"):
-        llvm.Library(llvm.compile_all([routine], llvm.host()))
+        loader.load(llvm.compile_all([routine], host()))
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_resizing_between_convolutions_turns_nothing_round(mode):
         scales=floats(1, 1, 2, 2),
     )
     session = agree(model, {"x": noise(1, 16, 5, 6)})
-    loaded = session._engine.model
+    loaded = session._engine.builder.model
     function = optimize(trace_model(loaded, loaded.body.inputs, ["y"], g.Facts()))
     turned = [t for t in function.tensors if isinstance(t.op, g.Transpose) and 16 in t.shape]
     assert sum(not t.is_constant for t in turned) == 2

@@ -61,9 +61,9 @@ def test_a_later_variant_needs_neither_the_files_nor_a_second_copy(tmp_path):
     for path in tmp_path.iterdir():
         path.write_bytes(b"")
     assert_close(session.run(None, {"x": X, "z": noise(1, 30)})[0], X @ WEIGHTS + noise(1, 30))
-    first, second = (list(v.program.image.constants.values()) for v in session._engine.variants)
+    first, second = (list(v.image.constants.values()) for v in session._engine.programs)
     assert np.shares_memory(*first, *second)
-    np.testing.assert_array_equal(session._engine.model.weights[0].read(), WEIGHTS)
+    np.testing.assert_array_equal(session._engine.builder.model.weights[0].read(), WEIGHTS)
 
 
 @pytest.mark.parametrize("location", ["../secret", "/etc/hostname", "link"])

@@ -7,7 +7,7 @@ import pytest
 from onnxruntime import quantization
 
 from tests.functions import noise
-from tests.models import agree, kernel_kinds, load, one_node, parse
+from tests.models import agree, image_of, kernel_kinds, load, one_node, parse
 
 MICROSOFT = {"domain": "com.microsoft", "opset": 1}
 NET = """
@@ -86,7 +86,7 @@ def test_statically_quantised_networks_run_on_integers(tmp_path, form, activatio
     session = agree(
         onnx.load(tmp_path / "model.onnx"), *feeds, tolerance=0.03
     )  # a few steps of the output
-    constants = session._engine.variants[0].program.image.constants.values()
+    constants = image_of(session).constants.values()
     assert max(constants, key=lambda array: array.size).dtype == np.int8
 
 

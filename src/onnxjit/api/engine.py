@@ -1,143 +1,168 @@
 """A model with its compiled variants.
 
-A variant is a program together with the guesses that it was traced on. The first is compiled on
-loading and nearly always serves every run. A run that no variant's guards accept gets a new one.
+The first variant is compiled on loading, or comes from the cache, and nearly always serves every
+run. A run that no variant's guards accept gets a new one.
 """
 
 from __future__ import annotations
 
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import onnxjit.graph as g
-from onnxjit.api.logs import LOGGER
-from onnxjit.compiler import Constants, compile_function
+from onnxjit.api import seeds
+from onnxjit.api.entries import ModelFiles
+from onnxjit.api.settings import Settings
+from onnxjit.api.variants import Findings, Interface, Variant
+from onnxjit.cache import archive
+from onnxjit.cache.store import Store
+from onnxjit.core import locks
 from onnxjit.core.dtypes import Array
-from onnxjit.core.errors import ERRORS, Fail, error
-from onnxjit.core.ports import Port
-from onnxjit.native import llvm
+from onnxjit.core.errors import Fail, error
+from onnxjit.core.logs import LOGGER
 from onnxjit.native.program import Mismatch, Program
-from onnxjit.ops import load_model, trace_model
-from onnxjit.rewrite import optimize
+
+if TYPE_CHECKING:
+    from onnxjit.api.builder import Builder
 
 _MOST_VARIANTS = 32
 _MOST_TRACES_FOR_A_RUN = 256
-_MOST_VERSIONS_OF_A_BODY = 32
-
-
-@dataclass(frozen=True, eq=False)
-class Variant:
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    program: Program
-
-
-@dataclass
-class _Findings:
-    """What the attempts at one run have shown, for the next trace to follow."""
-
-    hints: dict[str, int] = field(default_factory=dict)
-    cases: dict[str, list[Mapping[str, int]]] = field(default_factory=dict)
-
-    def add(self, mismatch: Mismatch) -> bool:
-        """Whether another trace may get further."""
-        loop, symbols = mismatch.loop, mismatch.symbols
-        new = not symbols.items() <= self.hints.items()
-        self.hints |= symbols
-        if loop is None:
-            return new
-        cases = self.cases.get(loop, [{}])
-        # The last version of the body gives way unless it has finished some step.
-        self.cases[loop] = [*(cases if loop in symbols else cases[:-1]), symbols]
-        return symbols not in cases and len(cases) < _MOST_VERSIONS_OF_A_BODY
+_MOST_SAVES = 3  # each rewrites the weights
 
 
 class Engine:
+    interface: Interface
+    programs: dict[Variant, Program]
+    """The one that was used last comes first. The table is replaced, never changed."""
+    _builder: Builder | None
+    _archive: archive.Archive | None
+
     def __init__(
-        self, source: Path | bytes, threads: int, optimized: bool, progress: llvm.Progress | None
+        self,
+        source: Path | bytes,
+        settings: Settings,
+        threads: int,
+        progress: Callable[[int, int], None] | None = None,
     ) -> None:
-        self.model = load_model(source)
-        body = self.model.body
-        self.inputs = [port for port in body.inputs if port.name not in body.weights]
-        self.overridable = [port for port in body.inputs if port.name in body.weights]
-        self.outputs = list(body.outputs)
-        self.variants: list[Variant] = []
-        """The one that was used last comes first. The list is replaced, never changed."""
-        self.compilations = 0
-        self._threads, self._optimized, self._progress = threads, optimized, progress
-        self._constants, self._runs = Constants(), np.zeros(1, np.int64)
-        self._compile_ahead()
-        for weight in self.model.weights:
-            weight.own()
+        self._start(threads, progress)
+        # Bytes may have just been decrypted, so nothing that comes of them goes to disk.
+        self._store = Store.open() if isinstance(source, Path) and settings.is_cacheable else None
+        files = (
+            ModelFiles.of(self._store, source) if self._store and isinstance(source, Path) else None
+        )
+        self._key = files and files.known_key(settings)
+        if self._load_entry():
+            LOGGER.info("loaded %s from the cache", source)
+            return
+        from onnxjit.api.builder import Builder
+
+        with locks.COMPILING:
+            builder = self._builder = Builder(source, settings)
+            variant = builder.build_ahead(self._store, progress)
+            builder.let_go_of_files()
+            self.interface, self._key = (
+                builder.interface,
+                files and files.new_key(builder.model.data_files, settings),
+            )
+            self.programs = {} if variant is None else {variant: self._program(variant)}
+            self.compilations += len(self.programs)
+            if variant is not None:
+                self._save_entry()
+
+    def _start(self, threads: int, progress: Callable[[int, int], None] | None) -> None:
+        self.programs, self.compilations = {}, 0
+        self._threads, self._progress, self._runs = (
+            threads,
+            progress,
+            np.array([0, seeds.for_session()], np.int64),
+        )
+        self._builder, self._archive, self._saves = None, None, 0
+
+    @property
+    def is_stored(self) -> bool:
+        return self._archive is not None
+
+    @property
+    def builder(self) -> Builder:
+        with locks.COMPILING:
+            if self._builder is None:
+                assert self._archive is not None
+                self._builder = self._archive.second()
+            return self._builder
 
     def run(
         self, feeds: Mapping[str, Any], outputs: tuple[str, ...], *controls: Array
     ) -> list[Any]:
-        """`feeds` come from `prepare_feeds`."""
-        findings = _Findings()
-        candidates = [v for v in self.variants if (v.inputs, v.outputs) == (tuple(feeds), outputs)]
+        """`feeds` come from `prepare_feeds`. `outputs` may name any value of the model."""
+        findings = Findings()
+        candidates = [
+            (v, p)
+            for v, p in self.programs.items()
+            if (v.inputs, v.outputs) == (tuple(feeds), outputs)
+        ]
         for attempt in range(len(candidates) + _MOST_TRACES_FOR_A_RUN):
             fresh = attempt >= len(candidates)
-            variant = self._compile_for(feeds, outputs, findings) if fresh else candidates[attempt]
-            results = variant.program.run(feeds, *controls)
+            variant, program = (
+                self._compile_for(feeds, outputs, findings) if fresh else candidates[attempt]
+            )
+            results = program.run(feeds, *controls)
             if not isinstance(results, Mismatch):
-                self._promote(variant)
+                self._promote(variant, program)
+                if fresh:
+                    self._save_entry()
                 return results
             if not findings.add(results) and fresh:
                 break
         raise error(Fail, "the model's ranks or axes depend on values that change within a run")
 
-    def _compile_ahead(self) -> None:
-        """Unless the first run's feeds are needed, to give a value or to mend a wrong guess."""
-        facts, names = g.Facts(), tuple(port.name for port in self.outputs)
-        try:
-            function = trace_model(self.model, self.inputs, names, facts)
-        except g.ValueNeeded:
-            return
-        except ERRORS:
-            if facts.guessed_blindly:
-                return
-            raise
-        self.outputs = list(map(_refined, self.outputs, function.results))
-        self._promote(self._compile(function, self.inputs, names))
+    def __getstate__(self) -> tuple[Any, ...]:
+        """The model and its weights. The receiver compiles for its own processor."""
+        return self.builder, self._threads
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._start(state[1], None)
+        self._builder, self._store, self._key, self.interface = (
+            state[0],
+            None,
+            None,
+            state[0].interface,
+        )
+        with locks.COMPILING:
+            if (variant := self.builder.build_ahead(None, None)) is not None:
+                self._promote(variant, self._program(variant))
 
     def _compile_for(
-        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], findings: _Findings
-    ) -> Variant:
-        ports = [port for port in (*self.inputs, *self.overridable) if port.name in feeds]
-        facts = g.Facts(findings.hints, findings.cases)
-        return self._compile(trace_model(self.model, ports, outputs, facts, feeds), ports, outputs)
-
-    def _compile(
-        self, function: g.Function, ports: Sequence[Port], outputs: tuple[str, ...]
-    ) -> Variant:
-        function = optimize(function) if self._optimized else function
-        names, start = tuple(port.name for port in ports), time.perf_counter()
-        with llvm.LOCK:  # the constants are shared, and a fork must not find them half made
-            image = compile_function(function, llvm.host(), self._constants, self._progress)
+        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], findings: Findings
+    ) -> tuple[Variant, Program]:
+        with locks.COMPILING:
+            variant = self.builder.build_for(feeds, outputs, findings, self._store, self._progress)
             self.compilations += 1
-        LOGGER.info(
-            "compiled %d kernels in %.2f s", len(image.kernels), time.perf_counter() - start
-        )
-        return Variant(names, outputs, Program(image, names, self._threads, self._runs))
+        return variant, self._program(variant)
 
-    def _promote(self, variant: Variant) -> None:
-        others = (other for other in self.variants if other is not variant)
-        self.variants = [variant, *others][:_MOST_VARIANTS]
+    def _program(self, variant: Variant) -> Program:
+        return Program(variant.image, variant.inputs, self._threads, self._runs)
 
+    def _promote(self, variant: Variant, program: Program) -> None:
+        if next(iter(self.programs), None) is not variant:
+            self.programs = dict([*({variant: program} | self.programs).items()][:_MOST_VARIANTS])
 
-def _refined(port: Port, result: g.Tensor) -> Port:
-    """An output's declared shape, with the lengths that it leaves open and the trace has found."""
-    if not port.is_tensor or (port.shape is not None and len(port.shape) != result.rank):
-        return port
-    declared = port.shape or (None,) * result.rank
-    shape = (
-        found if isinstance(found, int) and not isinstance(n, int) else n
-        for n, found in zip(declared, result.shape)
-    )
-    return replace(port, shape=tuple(shape))
+    def _load_entry(self) -> bool:
+        if not (self._store and self._key and (entry := archive.load(self._store, self._key))):
+            return False
+        self.interface, variants = entry.first()
+        self.programs = {variant: self._program(variant) for variant in variants}
+        self._archive, self._builder = entry, None
+        return True
+
+    def _save_entry(self) -> None:
+        """The session then runs from the file, whose pages it shares with every other process."""
+        with locks.COMPILING:
+            if self._store and self._key and self._saves < _MOST_SAVES:
+                self._saves += 1
+                if archive.save(
+                    self._store, self._key, (self.interface, list(self.programs)), self.builder
+                ):
+                    self._load_entry()
+                self._store.shrink_to(self._store.limit)

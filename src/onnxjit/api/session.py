@@ -14,6 +14,7 @@ from typing import Any
 from onnxjit.api.engine import Engine
 from onnxjit.api.feeds import prepare_feeds
 from onnxjit.api.options import GraphOptimizationLevel, SessionOptions
+from onnxjit.api.settings import Settings
 from onnxjit.core.errors import InvalidArgument, error
 from onnxjit.core.ports import Metadata, Port
 from onnxjit.native.runtime import runtime
@@ -60,13 +61,20 @@ class InferenceSession:
         options = self._options = copy.deepcopy(sess_options) or SessionOptions()
         if options.intra_op_num_threads < 0:
             raise error(InvalidArgument, "intra_op_num_threads cannot be negative")
+        precision = options._entries.get("onnxjit.precision", "full")
+        if precision not in ("full", "reduced"):
+            raise error(
+                InvalidArgument, f"onnxjit.precision is 'full' or 'reduced', not {precision!r}"
+            )
+        optimized = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+        source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
         self._engine = Engine(
-            path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes),
+            source,
+            Settings(optimized, precision == "reduced"),
             options.intra_op_num_threads,
-            options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
             progress,
         )
-        self._output_names = tuple(port.name for port in self._engine.outputs)
+        self._output_names = self._engine.interface.output_names
         self._positions = {name: position for position, name in enumerate(self._output_names)}
         weakref.finalize(self, runtime().free_spare_memory).atexit = False
 
@@ -84,27 +92,29 @@ class InferenceSession:
                     InvalidArgument,
                     f"Invalid output name: {name}. The model gives {list(self._positions)}",
                 )
-        if (variants := engine.variants) and (program := variants[0].program).is_numeric:
-            results = program.call(input_feed)
+        for program in engine.programs.values():
+            results = program.call(input_feed) if program.is_numeric else None
+            break
         if type(results) is not list:
             results = engine.run(
-                prepare_feeds(input_feed, engine.inputs, engine.overridable), self._output_names
+                prepare_feeds(input_feed, engine.interface.inputs, engine.interface.overridable),
+                self._output_names,
             )
         return (
             [results[self._positions[name]] for name in output_names] if output_names else results
         )
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(map(NodeArg.of, self._engine.inputs))
+        return list(map(NodeArg.of, self._engine.interface.inputs))
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(NodeArg.of, self._engine.outputs))
+        return list(map(NodeArg.of, self._engine.interface.outputs))
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return list(map(NodeArg.of, self._engine.overridable))
+        return list(map(NodeArg.of, self._engine.interface.overridable))
 
     def get_modelmeta(self) -> Metadata:
-        return self._engine.model.metadata
+        return self._engine.interface.metadata
 
     def get_session_options(self) -> SessionOptions:
         return self._options

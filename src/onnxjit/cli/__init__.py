@@ -2,6 +2,7 @@
 
 import typer
 
+from onnxjit.cli import cache
 from onnxjit.cli.run import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -13,3 +14,4 @@ def main() -> None:
 
 
 app.command()(run)
+app.add_typer(cache.app, name="cache")

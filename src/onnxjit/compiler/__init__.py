@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from onnxjit.cache.store import Store
 from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.emitter import emit
 from onnxjit.compiler.lowering import lower
-from onnxjit.dsl import Target
+from onnxjit.dsl import Routine, Target, with_callees
 from onnxjit.graph import Function
+from onnxjit.native import llvm
 from onnxjit.native.image import Image
-from onnxjit.native.llvm import Progress, compile_all
 
 __all__ = ["Constants", "compile_function"]
 
@@ -17,11 +21,32 @@ def compile_function(
     function: Function,
     target: Target,
     constants: Constants,
-    progress: Progress | None = None,
     *,
     reduced: bool = False,
+    store: Store | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    inspect: Callable[[Routine], None] | None = None,
 ) -> Image:
-    image, routines, needed = emit(lower(function, target, constants, reduced=reduced), target)
-    image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
-    image.objects = compile_all(routines, target, progress)
+    """LLVM works in a second thread while this one writes the kernels and packs the weights.
+
+    `progress` is told how many routines are done, and of how many. `inspect` sees each kernel.
+    """
+    objects: dict[str, Future[bytes]] = {}
+    with ThreadPoolExecutor(1, "onnxjit-llvm") as background:
+
+        def submit(kernel: Routine) -> None:
+            for routine in with_callees([kernel]):
+                if routine.name not in objects:
+                    objects[routine.name] = background.submit(
+                        llvm.object_code, routine, target, store
+                    )
+                    if inspect is not None:
+                        inspect(routine)
+
+        image, needed = emit(lower(function, target, constants, reduced=reduced), target, submit)
+        image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
+        for name, code in objects.items():
+            image.objects[name] = code.result()
+            if progress is not None:
+                progress(len(image.objects), len(objects))
     return image

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 
 import onnxjit.graph as g
@@ -36,13 +36,16 @@ _STAGGER = 5 * ALIGNMENT  # between slots, so that tensors of round sizes do not
 Step = Group | Tensor
 
 
-def emit(function: Function, target: Target) -> tuple[Image, list[Routine], dict[Tensor, int]]:
-    """The image, less its object code and constants; its kernels; and the constants' registers."""
-    emitter = _Emitter(target)
+def emit(
+    function: Function, target: Target, written: Callable[[Routine], None]
+) -> tuple[Image, dict[Tensor, int]]:
+    """The image, less its object code and constants, and the constants' registers."""
+    emitter = _Emitter(target, written)
     asm, image = emitter.asm, emitter.image
     asm.symbols |= {
         THREADS.atom: Frame.crew + pool.Crew.threads,
         g.RUN_NUMBER.atom: Frame.run_number,
+        g.SESSION_SEED.atom: Frame.seed,
     }
     for parameter in function.parameters:
         lengths = [
@@ -58,7 +61,7 @@ def emit(function: Function, target: Target) -> tuple[Image, list[Routine], dict
     asm.finish()
     image.code, image.registers, image.blocks = asm.code, asm.registers, asm.blocks
     image.symbols = {str(name): register for name, register in asm.symbols.items()}
-    return image, [kernel.routine for kernel in emitter.kernels.values()], emitter.constants
+    return image, emitter.constants
 
 
 def _defined(step: Step) -> Iterable[str]:
@@ -100,7 +103,8 @@ def _state_shapes(op: g.Loop) -> list[Shape]:
 
 
 class _Emitter:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, written: Callable[[Routine], None]) -> None:
+        self._written = written
         self.target, self.asm, self.image = target, Assembler(), Image()
         self.kernels: dict[Hashable, Kernel] = {}
         self.constants: dict[Tensor, int] = {}
@@ -199,6 +203,7 @@ class _Emitter:
         asm, image = self.asm, self.image
         if form.key not in self.kernels:
             self.kernels[form.key] = write_kernel(group, form, self.target)
+            self._written(self.kernels[form.key].routine)
         kernel, target = self.kernels[form.key], self.address(group.target)
         if (offset := flatten(group.start, group.target.shape) * group.target.dtype.itemsize) != 0:
             target = asm.compute(Code.ADD, target, asm.size(offset))

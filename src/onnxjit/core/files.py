@@ -1,4 +1,4 @@
-"""Writing a file so that nobody ever sees half of it."""
+"""Finding files safely, and writing them so that nobody ever sees half of one."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
+
+_BUFFER_BYTES = 4 << 20
 
 
 @contextmanager
@@ -15,8 +17,34 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A new file that takes the path's place once it is complete."""
     draft = path.with_name(f".{path.name[:64]}.{secrets.token_hex(6)}.partial")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(
+            draft, "xb", _BUFFER_BYTES, opener=lambda name, flags: os.open(name, flags, mode)
+        ) as file:
             yield file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def signature(status: os.stat_result) -> tuple[int, ...]:
+    """It changes whenever the file does."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def data_path(location: str, model_path: Path | None) -> Path:
+    """Where a tensor's external data is. It must lie in the model's folder, or beside the file that
+    the model is a link to. The second is how the Hugging Face cache stores a model and its data.
+    """
+    if model_path is None:
+        raise ValueError("its data is in another file, so load the model by its path, not as bytes")
+    if PureWindowsPath(location).anchor or ".." in PureWindowsPath(location).parts:
+        raise ValueError(f"its data file {location!r} is outside the model's folder")
+    path = (model_path.parent / location).resolve()
+    if not any(
+        path.is_relative_to(home)
+        for home in (model_path.parent.resolve(), model_path.resolve().parent)
+    ):
+        raise ValueError(f"its data file {location!r} links outside the model's folder")
+    if not path.is_file():
+        raise FileNotFoundError(f"its data file {model_path.parent / location} does not exist")
+    return path

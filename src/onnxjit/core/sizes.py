@@ -107,6 +107,9 @@ class Expression:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and self.terms == other.terms
 
+    def __reduce__(self) -> tuple[type[Expression], tuple[Terms]]:
+        return Expression, (self.terms,)  # without the hash, which differs from process to process
+
     def __hash__(self) -> int:
         return self._hash
 

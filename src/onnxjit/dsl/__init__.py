@@ -26,6 +26,7 @@ from onnxjit.dsl.routines import (
     call_address,
     define,
     subroutine,
+    with_callees,
 )
 from onnxjit.dsl.scalars import SCALARS
 from onnxjit.dsl.target import Target

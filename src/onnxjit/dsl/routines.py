@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -37,6 +37,16 @@ class Routine:
     callees: tuple[Routine, ...] = field(compare=False, repr=False)
     externals: frozenset[str] = field(compare=False, repr=False)
     """The functions that it needs from the process."""
+
+
+def with_callees(routines: Iterable[Routine]) -> list[Routine]:
+    found: dict[Routine, None] = {}
+    pending = list(routines)
+    while pending:
+        if (routine := pending.pop()) not in found:
+            found[routine] = None
+            pending += routine.callees
+    return list(found)
 
 
 def define(

@@ -25,6 +25,11 @@ class Target:
             return Target(triple, cpu, features, width, registers)
         return Target(triple, cpu, features, 16, 32)
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same in every process, for the cache's keys."""
+        return self.triple, self.cpu, sorted(self.features), self.vector_bytes, self.registers
+
     def lanes(self, dtype: DType) -> int:
         """The elements in a vector. Narrow types get as many as float32, to mix with it."""
         return self.vector_bytes // max(dtype.itemsize, 4)

@@ -39,7 +39,7 @@ from onnxjit.graph.control import (
 )
 from onnxjit.graph.evaluate import constant_value, evaluate
 from onnxjit.graph.exponentials import LinearScan, LogSoftmax, log_cumulative_sum_exp, log_softmax
-from onnxjit.graph.facts import RUN_NUMBER, Facts
+from onnxjit.graph.facts import RUN_NUMBER, SESSION_SEED, Facts
 from onnxjit.graph.folds import (
     Accumulate,
     Reduce,

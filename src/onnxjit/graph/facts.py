@@ -27,6 +27,8 @@ from onnxjit.core.sizes import (
 
 RUN_NUMBER = symbol("run")
 """How many runs the session has started before this one. Random operators draw on it."""
+SESSION_SEED = symbol("seed")
+"""For those without a seed. It is no constant, or every session from the cache would share it."""
 
 Cases: TypeAlias = Mapping[str, Sequence[Mapping[str, int]]]
 """By the name of the loop."""
@@ -42,7 +44,7 @@ class Facts:
         """Goes up whenever `resolve` learns something."""
         self.guessed_blindly = False
         """Whether some guess had no hint to follow."""
-        self.birth: dict[Atom, int] = {RUN_NUMBER.atom: 0}
+        self.birth: dict[Atom, int] = {RUN_NUMBER.atom: 0, SESSION_SEED.atom: 1}
         """The order in which a run learns the symbols' values."""
         self.clock = 1
         """The birth of the next symbol."""

@@ -54,7 +54,7 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
         typed = array.astype(dtype.numpy, copy=False)
     if typed.size <= SMALL:
         return apply(Literal.of(typed, dtype))
-    return stored(Weight(dtype, typed.shape, lambda: typed))
+    return stored(Weight.of(typed, dtype))
 
 
 def stored(weight: Weight) -> Tensor:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
-from onnxjit.core.dtypes import Array, DType
+import numpy as np
+
+from onnxjit.core.dtypes import Array, DType, from_numpy
 
 
 class Weight:
@@ -24,6 +27,10 @@ class Weight:
         """Whether `read` depends on a file, which its owner is free to overwrite after loading."""
         self._cost = math.inf
 
+    @staticmethod
+    def of(array: Array, dtype: DType | None = None) -> Weight:
+        return Weight(dtype or from_numpy(array.dtype), array.shape, partial(np.asarray, array))
+
     def keep(self, read: Callable[[], Array], cost: float = math.inf) -> None:
         """Read from another copy from now on and let the old one go, unless that is quicker."""
         if cost <= self._cost:
@@ -32,8 +39,7 @@ class Weight:
     def own(self) -> None:
         """Stop depending on any file."""
         if self.borrowed:
-            array = self.read().copy()
-            self.keep(lambda: array)
+            self.keep(partial(np.asarray, self.read().copy()))
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"

@@ -59,7 +59,7 @@ class Descriptor(Record):
     blocks = Word()
     block_count = Word()
     runs = Word()
-    """The address of the count of runs."""
+    """The address of the count of runs, which the session's seed follows."""
     numpy = Word()
     main_thread = Word()
     """The address of the identity of the thread that handles signals."""
@@ -104,7 +104,7 @@ def call(owner: Value, arguments: Pointer, count: Value) -> Value:
     with dsl.when(count > 1):
         controls = Controls(ArrayObject(arguments[1]).data)
         frame.cancel, frame.profile = controls.cancel, controls.profile
-    frame.run_number = words_at(program.runs)[0]
+    frame.run_number, frame.seed = words_at(program.runs)[0], words_at(program.runs)[1]
     words_at(program.runs)[0] = frame.run_number + 1
     handles_signals = _python("PyThread_get_thread_ident", returns=INT32).equals(
         Pointer.at(program.main_thread, INT32)[0]

@@ -62,6 +62,7 @@ class Frame(Record):
     position = Word()
     """Of the instruction that stopped the run."""
     run_number = Word()
+    seed = Word()
     cancel = Word()
     """The address of a word that stops the run once it is not zero, or zero."""
     profile = Word()

@@ -13,7 +13,7 @@ import numpy as np
 from onnxjit.core.dtypes import INT64, STRING, Array, DType
 from onnxjit.core.errors import ERRORS, Fail, InvalidArgument, RuntimeException, error
 from onnxjit.core.sizes import describe
-from onnxjit.native import llvm, pool
+from onnxjit.native import loader, pool
 from onnxjit.native.assembler import UNSET
 from onnxjit.native.binding import Descriptor
 from onnxjit.native.driver import Frame, Status
@@ -69,9 +69,9 @@ def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 
 class Program:
     def __init__(self, image: Image, input_names: Sequence[str], threads: int, runs: Array) -> None:
-        """`runs` holds the count of runs, which the variants of a model share."""
+        """`runs` holds the count of runs and the seed, which the variants of a model share."""
         self.image, self._names = image, tuple(input_names)
-        self._library, self._handles = llvm.Library(image.objects), Handles()
+        self._library, self._handles = loader.load(image.objects), Handles()
         self._kept: list[Array] = [runs]
         shared = runtime()
         registers = np.array(image.registers, np.int64)

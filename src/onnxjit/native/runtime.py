@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import os
+import pickle
 import threading
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 
+from onnxjit.cache.store import Store, key_of
+from onnxjit.core import locks
 from onnxjit.core.dtypes import Array
-from onnxjit.native import binding, heap, llvm, pool, system
+from onnxjit.native import binding, heap, loader, pool, system
+from onnxjit.native.host import host
 
 _FAST_CALL = 0x80
 _WORD = ctypes.c_int64
@@ -38,11 +41,26 @@ def _python_function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+def _compiled() -> tuple[list[str], dict[str, bytes]]:
+    """The names of the functions that Python calls, and all the object code."""
+    store, key = Store.open(), key_of("runtime", host().identity)
+    if store and (stored := store.get("kernel", key)):
+        code: tuple[list[str], dict[str, bytes]] = pickle.loads(stored)
+        return code
+    from onnxjit.native import llvm
+
+    routines = [entry.routine(host()) for entry in (binding.call, heap.reserve, heap.trim)]
+    code = [routine.name for routine in routines], llvm.compile_all(routines, host())
+    if store:
+        store.put("kernel", key, pickle.dumps(code))
+    return code
+
+
 class Runtime:
     def __init__(self) -> None:
-        routines = [entry.routine(llvm.host()) for entry in (binding.call, heap.reserve, heap.trim)]
-        self._library = llvm.Library(llvm.compile_all(routines, llvm.host()))
-        call, reserve, trim = (self._library.addresses[routine.name] for routine in routines)
+        entries, objects = _compiled()
+        self._library = loader.load(objects)
+        call, reserve, trim = (self._library.addresses[name] for name in entries)
         self._method = _MethodDefinition(b"run", call, _FAST_CALL, None)
         self._reserve = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD, _WORD)(reserve)
         self._trim = ctypes.CFUNCTYPE(None, _WORD, _WORD, _WORD)(trim)
@@ -84,11 +102,11 @@ class Runtime:
         self.main_thread[0] = threading.get_ident()
 
 
-@cache
-def _runtime() -> Runtime:
-    return Runtime()
+_SHARED: list[Runtime] = []
 
 
 def runtime() -> Runtime:
-    with llvm.LOCK:
-        return _runtime()
+    if not _SHARED:
+        with locks.COMPILING:
+            _SHARED[:] = _SHARED or [Runtime()]
+    return _SHARED[0]

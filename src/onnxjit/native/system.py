@@ -6,7 +6,9 @@ The functions that take DSL values write code for the target's system, not the h
 from __future__ import annotations
 
 import ctypes
+import itertools
 import math
+import mmap
 import os
 import sys
 from pathlib import Path
@@ -15,6 +17,7 @@ from onnxjit import dsl
 from onnxjit.core.dtypes import INT32, INT64, DType
 from onnxjit.dsl import ADDRESS, External, Pointer, Value
 
+LOADS_ELF = sys.platform == "linux" and os.uname().machine == "x86_64"
 SEMAPHORE_WORDS = 8
 HUGE_PAGE = 2 << 20
 _MADV_HUGEPAGE = 14
@@ -104,6 +107,21 @@ def address_of(name: str) -> int | None:
         libraries = [ctypes.CDLL(None)]
     found = (getattr(library, name) for library in libraries if hasattr(library, name))
     return next((ctypes.cast(function, ctypes.c_void_p).value for function in found), None)
+
+
+def make_executable(address: int, length: int) -> None:
+    protect = ctypes.CDLL(None, use_errno=True).mprotect
+    if protect(ctypes.c_void_p(address), ctypes.c_size_t(length), mmap.PROT_READ | mmap.PROT_EXEC):
+        raise OSError(ctypes.get_errno(), "this system does not let generated code run")
+
+
+def processor_description() -> list[str]:
+    """What the system says of the processor's model and instructions, where that is quick to ask."""
+    facts = ("vendor_id", "cpu family", "model", "stepping", "flags")
+    if not LOADS_ELF or not os.path.exists("/proc/cpuinfo"):
+        return []
+    with open("/proc/cpuinfo") as info:
+        return [line for line in itertools.takewhile(str.strip, info) if line.startswith(facts)]
 
 
 def usable_processors() -> int:

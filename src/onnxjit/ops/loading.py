@@ -13,6 +13,7 @@ from onnx import AttributeProto
 
 from onnxjit.core import errors
 from onnxjit.core.errors import Fail, InvalidGraph, InvalidProtobuf, NoSuchFile, error
+from onnxjit.core.files import data_path, signature
 from onnxjit.core.ports import Metadata, Port
 from onnxjit.graph import Weight
 from onnxjit.ops import registry
@@ -38,6 +39,7 @@ def load_model(source: Path | bytes) -> Model:
             {entry.key: entry.value for entry in proto.metadata_props},
         ),
         reader.weights,
+        reader.data_files,
     )
     _check(model)
     return model
@@ -144,6 +146,7 @@ class _Reader:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.weights: list[Weight] = []
+        self.data_files: dict[str, tuple[int, ...]] = {}
 
     def graph(self, proto: onnx.GraphProto) -> Body:
         weights = {x.name: self._weight(read_weight, x, x.name) for x in proto.initializer}
@@ -222,12 +225,19 @@ class _Reader:
             proto.overload,
         )
 
+    def _find_data(self, location: str) -> Path:
+        path = data_path(location, self.path)
+        self.data_files.setdefault(location, signature(path.stat()))
+        return path
+
     def _port(self, proto: onnx.ValueInfoProto) -> Port:
         port: Port = _blaming(f"value {proto.name!r}", lambda: read_type(proto.name, proto.type))
         return port
 
-    def _weight(self, read: Callable[[Any, Path | None], Weight], proto: Any, name: str) -> Weight:
-        self.weights.append(_blaming(f"tensor {name!r}", lambda: read(proto, self.path)))
+    def _weight(
+        self, read: Callable[[Any, Callable[[str], Path]], Weight], proto: Any, name: str
+    ) -> Weight:
+        self.weights.append(_blaming(f"tensor {name!r}", lambda: read(proto, self._find_data)))
         return self.weights[-1]
 
 

@@ -74,3 +74,5 @@ class Model:
     metadata: Metadata
     weights: list[Weight] = field(default_factory=list)
     """Every one, wherever in the model it stands."""
+    data_files: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """The external files that it names, each with its signature from before it was read."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
@@ -35,16 +36,16 @@ def type_name(dtype: DType) -> str:
     return str(TensorProto.DataType.Name(CODES[dtype])).lower()
 
 
-def read_weight(proto: TensorProto, model_path: Path | None) -> Weight:
+def read_weight(proto: TensorProto, find_data: Callable[[str], Path]) -> Weight:
     """Data in another file is not read until it is needed."""
     dtype, shape = element_type(proto.data_type), tuple(proto.dims)
     if min(shape, default=0) < 0:
         raise ValueError(f"its shape {list(shape)} has a negative length")
     if proto.data_location != TensorProto.EXTERNAL:
         array = numpy_helper.to_array(proto)
-        return Weight(dtype, shape, lambda: array)
+        return Weight.of(array)
     entries = {entry.key: entry.value for entry in proto.external_data}
-    path = _external_path(entries.get("location", ""), model_path)
+    path = find_data(entries.get("location", ""))
     offset, size = int(entries.get("offset", 0)), _stored_bytes(dtype, shape)
     if dtype.kind == "handle" or int(entries.get("length", size)) != size:
         raise ValueError(f"its external data does not suit {dtype}{list(shape)}")
@@ -53,8 +54,8 @@ def read_weight(proto: TensorProto, model_path: Path | None) -> Weight:
     return Weight(dtype, shape, partial(_map_file, path, offset, dtype, shape), borrowed=True)
 
 
-def read_sparse_weight(proto: SparseTensorProto, model_path: Path | None) -> Weight:
-    values, indices = (read_weight(part, model_path) for part in (proto.values, proto.indices))
+def read_sparse_weight(proto: SparseTensorProto, find_data: Callable[[str], Path]) -> Weight:
+    values, indices = (read_weight(part, find_data) for part in (proto.values, proto.indices))
     shape, positions = tuple(proto.dims), indices.read()
     dense = (
         np.full(shape, "", object)
@@ -64,7 +65,7 @@ def read_sparse_weight(proto: SparseTensorProto, model_path: Path | None) -> Wei
     dense.flat[
         np.ravel_multi_index(tuple(positions.T), shape) if positions.ndim == 2 else positions
     ] = values.read()
-    return Weight(values.dtype, shape, lambda: dense)
+    return Weight.of(dense)
 
 
 def _stored_bytes(dtype: DType, shape: tuple[int, ...]) -> int:
@@ -80,23 +81,3 @@ def _map_file(path: Path, offset: int, dtype: DType, shape: tuple[int, ...]) -> 
             TensorProto(data_type=CODES[dtype], dims=shape, raw_data=raw.tobytes())
         )
     return raw.view(dtype.numpy).reshape(shape)
-
-
-def _external_path(location: str, model_path: Path | None) -> Path:
-    """It must lie in the model's folder, or beside the file that the model is a link to.
-
-    The second is how the Hugging Face cache stores a model and its data.
-    """
-    if model_path is None:
-        raise ValueError("its data is in another file, so load the model by its path, not as bytes")
-    if PureWindowsPath(location).anchor or ".." in PureWindowsPath(location).parts:
-        raise ValueError(f"its data file {location!r} is outside the model's folder")
-    path = (model_path.parent / location).resolve()
-    if not any(
-        path.is_relative_to(home)
-        for home in (model_path.parent.resolve(), model_path.resolve().parent)
-    ):
-        raise ValueError(f"its data file {location!r} links outside the model's folder")
-    if not path.is_file():
-        raise FileNotFoundError(f"its data file {model_path.parent / location} does not exist")
-    return path

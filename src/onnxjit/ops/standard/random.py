@@ -6,9 +6,10 @@ The key mixes the seed with the number of the run and the steps of the loops aro
 from __future__ import annotations
 
 import math
-import secrets
 import struct
 from collections.abc import Iterator, Sequence
+
+from blake3 import blake3
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
@@ -39,8 +40,11 @@ def _loop_steps() -> Iterator[Tensor]:
 
 def uniform(shape: Sequence[Size], dtype: DType, seed: float | None, stream: int = 0) -> Tensor:
     """Numbers from 0 up to but not including 1, as float32 or float64."""
-    start = secrets.randbits(64) if seed is None else int.from_bytes(struct.pack(">d", seed))
-    key = g.constant(start, UINT64)
+    if seed is None:
+        node = int.from_bytes(blake3(g.current().stem.encode()).digest(8))
+        key = _hash(g.constant(node, UINT64), g.sizes(g.SESSION_SEED))
+    else:
+        key = g.constant(int.from_bytes(struct.pack(">d", seed)), UINT64)
     for counter in g.sizes(stream), g.sizes(g.RUN_NUMBER), *_loop_steps():
         key = _hash(key, counter)
     bits = _hash(key, g.reshape(g.iota(product(shape)), shape))

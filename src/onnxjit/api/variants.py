@@ -1,0 +1,53 @@
+"""What a session needs in order to run, which is all that it reads from the cache at first."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from onnxjit.core.ports import Metadata, Port
+from onnxjit.native.image import Image
+from onnxjit.native.program import Mismatch
+
+_MOST_VERSIONS_OF_A_BODY = 32
+
+
+@dataclass
+class Interface:
+    inputs: list[Port]
+    overridable: list[Port]
+    outputs: list[Port]
+    metadata: Metadata
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(port.name for port in self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A model compiled for some names of inputs and outputs, and on some guesses."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    image: Image
+
+
+@dataclass
+class Findings:
+    """What the attempts at one run have shown, for the next trace to follow."""
+
+    hints: dict[str, int] = field(default_factory=dict)
+    cases: dict[str, list[Mapping[str, int]]] = field(default_factory=dict)
+
+    def add(self, mismatch: Mismatch) -> bool:
+        """Whether another trace may get further."""
+        loop, symbols = mismatch.loop, mismatch.symbols
+        new = not symbols.items() <= self.hints.items()
+        self.hints |= symbols
+        if loop is None:
+            return new
+        cases = self.cases.get(loop, [{}])
+        # The last version of the body gives way unless it has finished some step.
+        self.cases[loop] = [*(cases if loop in symbols else cases[:-1]), symbols]
+        return symbols not in cases and len(cases) < _MOST_VERSIONS_OF_A_BODY

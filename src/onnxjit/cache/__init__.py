@@ -1,0 +1,1 @@
+"""The compile cache on disk. Whatever goes wrong with it costs only time."""
