@@ -15,15 +15,19 @@ class Target:
     vector_bytes: int
     registers: int
     """How many vector registers there are."""
+    absent: frozenset[str] = frozenset()
+    """Features that the processor's name would imply, but that a virtual machine may hide."""
 
     @staticmethod
-    def of(triple: str, cpu: str, features: frozenset[str]) -> Target:
+    def of(
+        triple: str, cpu: str, features: frozenset[str], absent: frozenset[str] = frozenset()
+    ) -> Target:
         """`features` are LLVM's names for the instruction sets that the processor has."""
         if triple.startswith(("x86_64", "i686")):
             width = 64 if {"avx512bw", "avx512vl"} <= features else 32 if "avx" in features else 16
             registers = 8 if triple.startswith("i686") else 32 if width == 64 else 16
-            return Target(triple, cpu, features, width, registers)
-        return Target(triple, cpu, features, 16, 32)
+            return Target(triple, cpu, features, width, registers, absent)
+        return Target(triple, cpu, features, 16, 32, absent)
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from onnxjit.core.dtypes import Array
+from onnxjit.core.dtypes import Array, DType
 from onnxjit.core.sizes import (
     LARGEST,
     Atom,
@@ -40,6 +40,8 @@ class Facts:
         self.in_loop = False
         self.fed: dict[object, Array] = {}
         """The arrays that that run gave for the parameters."""
+        self.map_values: dict[object, DType] = {}
+        """The type of the values of each parameter that is a map."""
         self.revision = 0
         """Goes up whenever `resolve` learns something."""
         self.guessed_blindly = False

@@ -199,6 +199,7 @@ def _parameter(number: int, port: Port, feed: Any) -> Tensor | Container:
     if not port.is_tensor:
         handle, rank = graph.parameter(OBJECT, []), None if port.shape is None else len(port.shape)
         if not port.is_sequence:
+            graph.facts.map_values[handle] = port.dtype
             return handle
         return Boxed(port.dtype, handle, feed[0].ndim if feed else rank)
     if feed is None and port.shape is None:
