@@ -17,7 +17,7 @@ _MOST_ROWS = 6
 
 def tiling_for(target: dsl.Target, dtype: DType, columns: int) -> Tiling:
     """Wide enough that a batch of one has several sums under way at once."""
-    lanes, counts = target.lanes(dtype), (7, 6, 5) if target.registers >= 32 else (4,)
+    lanes, counts = target.lanes(dtype), (7, 6, 5, 4) if target.registers >= 32 else (4,)
     needed = -(-columns // lanes)
     count = min(needed, min(counts, key=lambda n: -needed % n))
     return Tiling(dtype, min((target.registers - 1) // count - 1, _MOST_ROWS), count, lanes)
