@@ -63,6 +63,8 @@ def test_small_floats_convert_as_ml_dtypes_does(name):
         halves = exact[1:] / 2 + exact[:-1] / 2
         near = [np.nextafter(halves, np.float32(direction)) for direction in (-np.inf, np.inf)]
         x = np.concatenate([exact, halves, *near, exact * 1.1, np.float32([np.inf, -np.inf, 1e38])])
+    if name == "float8_e8m0fnu":  # releases of ml_dtypes disagree on float32's subnormals
+        x = x[~(x < 2.0**-126)]
     check(lambda x: g.cast(x, dtype), x[~np.isnan(x)] if dtype.bits < 8 else x, tolerance=0)
 
 

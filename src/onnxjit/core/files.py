@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
@@ -15,7 +14,7 @@ _BUFFER_BYTES = 4 << 20
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A new file that takes the path's place once it is complete."""
-    draft = path.with_name(f".{path.name[:64]}.{secrets.token_hex(6)}.partial")
+    draft = path.with_name(f".{path.name[:64]}.{os.urandom(6).hex()}.partial")
     try:
         with open(
             draft, "xb", _BUFFER_BYTES, opener=lambda name, flags: os.open(name, flags, mode)

@@ -7,12 +7,13 @@ The same algebra describes shapes in the graph and addresses in kernels.
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
+
+from blake3 import blake3
 
 LARGEST = 1 << 48
 """No axis is longer than this."""
@@ -355,7 +356,7 @@ def _atom(
     high: float,
 ) -> Atom:
     if len(name) > _LONGEST_NAME:  # or nested atoms would double in length at each level
-        name = f"{operation}#{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+        name = f"{operation}#{blake3(name.encode()).hexdigest(16)}"
     atom = Atom(name)
     atom.operation, atom.operands, atom.low, atom.high, atom.limit = (
         operation,

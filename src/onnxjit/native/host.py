@@ -31,9 +31,8 @@ def host() -> Target:
         )
     oldest, newer = _X86_LEVELS[level]
     features = frozenset(name for name in found.features if not name.startswith(newer))
-    return Target.of(
-        found.triple, oldest if level == "sse4" or "avx2" in features else "x86-64", features
-    )
+    cpu = oldest if level == "sse4" or "avx2" in features else "x86-64"
+    return Target.of(found.triple, cpu, features, found.absent)
 
 
 def _detected() -> Target:

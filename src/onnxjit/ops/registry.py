@@ -59,7 +59,7 @@ class Operator:
 def plain_attribute(proto: AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(proto)
     if isinstance(value, list):
-        return tuple(item.decode() if isinstance(item, bytes) else item for item in value)
+        return tuple(map(bytes.decode, value) if proto.type == AttributeProto.STRINGS else value)
     return value.decode() if isinstance(value, bytes) else value
 
 
