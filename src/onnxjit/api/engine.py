@@ -6,6 +6,7 @@ run. A run that no variant's guards accept gets a new one.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,8 +46,10 @@ class Engine:
         settings: Settings,
         threads: int,
         progress: Callable[[int, int], None] | None = None,
+        *,
+        spinning: bool = True,
     ) -> None:
-        self._start(threads, progress)
+        self._start(threads, spinning, progress)
         # Bytes may have just been decrypted, so nothing that comes of them goes to disk.
         self._store = Store.open() if isinstance(source, Path) and settings.is_cacheable else None
         files = (
@@ -56,28 +59,31 @@ class Engine:
         if self._load_entry():
             LOGGER.info("loaded %s from the cache", source)
             return
-        from onnxjit.api.builder import Builder
-
         with locks.COMPILING:
-            builder = self._builder = Builder(source, settings)
-            variant = builder.build_ahead(self._store, progress)
-            builder.let_go_of_files()
-            self.interface, self._key = (
-                builder.interface,
-                files and files.new_key(builder.model.data_files, settings),
-            )
-            self.programs = {} if variant is None else {variant: self._program(variant)}
-            self.compilations += len(self.programs)
-            if variant is not None:
+            self._build(source, settings, files)
+            if self.programs:
                 self._save_entry()
 
-    def _start(self, threads: int, progress: Callable[[int, int], None] | None) -> None:
+    def _build(self, source: Path | bytes, settings: Settings, files: ModelFiles | None) -> None:
+        from onnxjit.api.builder import Builder
+
+        builder = self._builder = Builder(source, settings)
+        if (variant := builder.build_ahead(self._store, self._progress)) is not None:
+            self.programs, self.compilations = {variant: self._program(variant)}, 1
+        builder.let_go_of_files()
+        self.interface = builder.interface
+        self._key = files and files.new_key(builder.model.data_files, settings)
+
+    def _start(
+        self, threads: int, spinning: bool, progress: Callable[[int, int], None] | None
+    ) -> None:
         self.programs, self.compilations = {}, 0
         self._threads, self._progress, self._runs = (
             threads,
             progress,
             np.array([0, seeds.for_session()], np.int64),
         )
+        self._spinning = spinning
         self._builder, self._archive, self._saves = None, None, 0
 
     @property
@@ -119,10 +125,10 @@ class Engine:
 
     def __getstate__(self) -> tuple[Any, ...]:
         """The model and its weights. The receiver compiles for its own processor."""
-        return self.builder, self._threads
+        return self.builder, self._threads, self._spinning
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._start(state[1], None)
+        self._start(state[1], state[2], None)
         self._builder, self._store, self._key, self.interface = (
             state[0],
             None,
@@ -142,7 +148,7 @@ class Engine:
         return variant, self._program(variant)
 
     def _program(self, variant: Variant) -> Program:
-        return Program(variant.image, variant.inputs, self._threads, self._runs)
+        return Program(variant.image, variant.inputs, self._threads, self._runs, self._spinning)
 
     def _promote(self, variant: Variant, program: Program) -> None:
         if next(iter(self.programs), None) is not variant:
@@ -165,4 +171,5 @@ class Engine:
                     self._store, self._key, (self.interface, list(self.programs)), self.builder
                 ):
                     self._load_entry()
+                    gc.collect()  # graphs are cyclic, and hold the weights that the file has replaced
                 self._store.shrink_to(self._store.limit)

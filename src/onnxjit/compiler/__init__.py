@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from onnxjit.cache.store import Store
 from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.emitter import emit
+from onnxjit.compiler.finishers import split_finishers
 from onnxjit.compiler.lowering import lower
 from onnxjit.dsl import Routine, Target, with_callees
 from onnxjit.graph import Function
@@ -31,6 +32,7 @@ def compile_function(
 
     `progress` is told how many routines are done, and of how many. `inspect` sees each kernel.
     """
+    function, finishers = split_finishers(function)
     objects: dict[str, Future[bytes]] = {}
     with ThreadPoolExecutor(1, "onnxjit-llvm") as background:
 
@@ -44,6 +46,7 @@ def compile_function(
                         inspect(routine)
 
         image, needed = emit(lower(function, target, constants, reduced=reduced), target, submit)
+        image.finishers = finishers
         image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
         for name, code in objects.items():
             image.objects[name] = code.result()

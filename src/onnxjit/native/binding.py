@@ -16,6 +16,7 @@ from onnxjit.native.driver import Frame, Status, drive
 from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
 
 MOST_AXES = 64
+_EQUAL = 2
 _C_CONTIGUOUS = 0x1
 _PLAIN_ARRAY = 0x501  # contiguous, aligned and writeable
 _ARRAY_TYPE, _NEW_FROM_DESCR, _SET_BASE_OBJECT = (
@@ -148,11 +149,13 @@ def _read_feeds(program: Descriptor, feeds: Value, registers: Pointer, arrays: P
         array = ArrayObject(found)
         give_up_unless(array.type.equals(words_at(program.numpy)[_ARRAY_TYPE]))
         rank, flags = (dsl.cast(field.to(INT32)[0], INT64) for field in (array.rank, array.flags))
-        give_up_unless(
-            array.dtype.equals(port.dtype)
-            & rank.equals(port.rank)
-            & (flags & _C_CONTIGUOUS).differs(0)
-        )
+        give_up_unless(rank.equals(port.rank) & (flags & _C_CONTIGUOUS).differs(0))
+        with dsl.when(array.dtype.differs(port.dtype)):  # an unpickled array has a copy of its type
+            give_up_unless(
+                _python(
+                    "PyObject_RichCompareBool", array.dtype, port.dtype, _EQUAL, returns=INT32
+                ).equals(1)
+            )
         registers[port.address] = array.data
         for axis in dsl.loop(dsl.as_size(rank)):
             registers[lengths[axis]] = words_at(array.shape)[axis]

@@ -32,7 +32,7 @@ def host() -> Target:
     oldest, newer = _X86_LEVELS[level]
     features = frozenset(name for name in found.features if not name.startswith(newer))
     cpu = oldest if level == "sse4" or "avx2" in features else "x86-64"
-    return Target.of(found.triple, cpu, features, found.absent)
+    return Target.of(found.triple, cpu, features, found.absent | (found.features - features))
 
 
 def _detected() -> Target:

@@ -15,22 +15,21 @@ from onnxjit.dsl import Routine, Target, with_callees
 
 def detect_host() -> Target:
     with locks.LLVM:
-        features = frozenset(
-            name for name, present in llvm.get_host_cpu_features().items() if present
+        known = llvm.get_host_cpu_features()
+        features = frozenset(name for name in known if known[name])
+        return Target.of(
+            llvm.get_process_triple(),
+            llvm.get_host_cpu_name(),
+            features,
+            frozenset(known) - features,
         )
-        return Target.of(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 def _new_machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     features = [f"+{name}" for name in sorted(target.features)]
-    if (
-        target.triple == llvm.get_process_triple()
-    ):  # a virtual machine may hide what its processor has
-        features += [
-            f"-{name}" for name in sorted(llvm.get_host_cpu_features().keys() - target.features)
-        ]
+    features += [f"-{name}" for name in sorted(target.absent)]
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu,
         ",".join(features),

@@ -20,10 +20,11 @@ from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
 from onnxjit.native.spinning import pause, spin_until
 
 MOST_THREADS = 512
+PATIENCE = 2048
+"""Some tens of microseconds: enough for Python to start the next of back-to-back runs."""
 _UNBORN, _ASLEEP, _IDLE = range(3)
 _CHUNKS_PER_SEAT = 16
 _CHUNK_CYCLES = 2500
-_PAUSES_BEFORE_SLEEP = 2048
 
 
 class Seat(Record):
@@ -58,6 +59,7 @@ class Worker(Record):
     state = Field()
     """`_UNBORN`, `_ASLEEP`, `_IDLE`, or the address of its seat."""
     process = Word()
+    patience = Word()
     scratch = Field()
     semaphore = Field(system.SEMAPHORE_WORDS)
     team = Word()
@@ -79,6 +81,8 @@ class Crew(Record):
 
     process = Word()
     threads = Word()
+    patience = Word()
+    """How many times its workers pause, once dismissed, before they sleep."""
     team = Word()
     counted = Word()
     """What it has added to `Process.busy`."""
@@ -118,7 +122,7 @@ def _enlist(crew: Crew, worker: Worker, state: Value) -> None:
         process.busy.update_atomic("add", 1)
         team.members[crew.counted] = worker.pointer.integer
         crew.team, crew.counted = team.pointer.integer, crew.counted + 1
-        team.size = crew.counted
+        team.size, worker.patience = crew.counted, crew.patience
         with dsl.when(state.equals(_ASLEEP)):
             system.signal(worker.semaphore)
         with dsl.when(state.equals(_UNBORN)):
@@ -244,7 +248,7 @@ def _serve(pointer: Pointer) -> None:
                 _drain(seat.team, seat.number, Process(worker.process).heap, worker.scratch)
         with dsl.when(state.equals(_IDLE)):
             pause()
-            with dsl.when(idle.value > _PAUSES_BEFORE_SLEEP):
+            with dsl.when(idle.value > worker.patience):
                 heap.release(worker.scratch[0])
                 worker.scratch[0] = 0
                 worker.state.swap_if(_IDLE, _ASLEEP)

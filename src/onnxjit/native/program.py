@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,27 @@ def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, _MEMORY, max(address - _LOWEST_ADDRESS, 0))
 
 
+def _finished_call(
+    native: Callable[..., Any], image: Image, handles: Handles, *arguments: Any
+) -> Any:
+    if isinstance(results := native(*arguments), list):
+        for position, slot in enumerate(image.outputs):
+            if slot.dtype.kind == "handle":
+                results[position] = handles.decode(results[position], slot.dtype)
+        for position, finish in image.finishers.items():
+            [results[position]] = finish(results[position])
+    return results
+
+
 class Program:
-    def __init__(self, image: Image, input_names: Sequence[str], threads: int, runs: Array) -> None:
+    def __init__(
+        self,
+        image: Image,
+        input_names: Sequence[str],
+        threads: int,
+        runs: Array,
+        spinning: bool = True,
+    ) -> None:
         """`runs` holds the count of runs and the seed, which the variants of a model share."""
         self.image, self._names = image, tuple(input_names)
         self._library, self._handles = loader.load(image.objects), Handles()
@@ -84,6 +104,7 @@ class Program:
         registers[Frame.crew + pool.Crew.threads] = min(
             threads or shared.process[pool.Process.processors], pool.MOST_THREADS
         )
+        registers[Frame.crew + pool.Crew.patience] = pool.PATIENCE * spinning
         descriptor = np.zeros(Descriptor.words, np.int64)
         for position, value in {
             Descriptor.code: self._keep(np.array(image.code, np.int64)),
@@ -100,11 +121,18 @@ class Program:
             Descriptor.main_thread: shared.main_thread.ctypes.data,
         }.items():
             descriptor[position] = value
-        self.call = shared.function_for(descriptor)
+        self._native = shared.function_for(descriptor)
+        plain_outputs = not image.finishers and all(
+            slot.dtype.kind != "handle" for slot in image.outputs
+        )
+        self.call = (
+            self._native
+            if plain_outputs
+            else partial(_finished_call, self._native, image, self._handles)
+        )
         """See `binding.call`. Hold the program while it runs, and use it only if `is_numeric`."""
-        ports = [*image.inputs, *image.outputs]
         self.is_numeric = not image.host_calls and all(
-            slot.dtype.kind != "handle" for slot in ports
+            slot.dtype.kind != "handle" for slot in image.inputs
         )
 
     def run(self, feeds: Mapping[str, Any], *controls: Array) -> list[Any] | Mismatch:
@@ -115,11 +143,9 @@ class Program:
         outer = vars(_RUN).copy()  # a Python operator may run a model of its own
         _RUN.program, _RUN.handles = self, handles
         try:
-            results = self.call(encoded, *controls)
+            results = _finished_call(self._native, self.image, handles, encoded, *controls)
             if isinstance(results, list):
-                return [
-                    handles.decode(x, slot.dtype) for x, slot in zip(results, self.image.outputs)
-                ]
+                return results
             return Mismatch({}) if results is None else self.explain(results)
         finally:
             vars(_RUN).clear()
