@@ -7,7 +7,7 @@ import pytest
 
 import onnxjit
 from tests.functions import assert_close, noise
-from tests.models import agree, compilations, load, parse
+from tests.models import agree, compilations, image_of, load, parse
 
 CONSTANTS = {"zero": np.int64(0), "two": np.int64(2), "first": np.int64([0]), "yes": np.array(True)}
 
@@ -132,7 +132,7 @@ def test_a_sequence_of_known_length_needs_no_python():
         **CONSTANTS,
     )
     session = agree(model, {"x": noise(3, 4), "at": np.array(-1)})
-    assert session._engine.variants[0].program.is_numeric
+    assert not image_of(session).host_calls
 
 
 def test_sequences_as_feeds_state_and_branch_results():
