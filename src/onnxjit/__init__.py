@@ -1,5 +1,6 @@
 """Runs ONNX models on a CPU by compiling them to machine code, behind onnxruntime's interface."""
 
+from onnxjit.alias import replace_onnxruntime
 from onnxjit.api.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
 from onnxjit.api.seeds import set_seed
 from onnxjit.api.session import InferenceSession, NodeArg
@@ -43,6 +44,7 @@ __all__ = [
     "NotImplemented",
     "RuntimeException",
     "SessionOptions",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_seed",
 ]
