@@ -3,6 +3,7 @@ import os
 import shutil
 import tempfile
 
+import ml_dtypes  # noqa: F401  (it gives NumPy the small types' names)
 import numpy as np
 import pytest
 

@@ -1,4 +1,3 @@
-import ml_dtypes  # noqa: F401  (it gives NumPy the small types' names)
 import numpy as np
 import pytest
 

@@ -99,6 +99,28 @@ def test_winograd_convolution(target, channels, outputs, stored):
     compiled.check(spoilt)
 
 
+@pytest.mark.parametrize(
+    ("channels", "windows"),
+    [
+        (96, [Window(3, 1, 1, 1, 1)] * 2),
+        (75, [Window(5, 2, 1, 1, 2), Window(3, 2, 2, 3, 0)]),
+        (70, [Window(2, 3)] * 2),
+    ],
+)
+def test_expansion_fused_with_a_depthwise_layer(target, channels, windows):
+    def block(x):
+        wide = g.convolve(x, g.constant(noise(1, 1, 9, channels)), [Window()] * 2) + g.constant(
+            noise(channels)
+        )
+        filters = g.constant(noise(*(w.size for w in windows), 1, channels))
+        return g.maximum(g.convolve(wide * g.sigmoid(wide), filters, windows, channels), -1)
+
+    compiled = check(block, noise(1, 8, 8, 9), free=[(0, 0), (0, 1), (0, 2)], target=target)
+    assert compiled.kinds == ["expand_and_convolve"]
+    for shape in (2, 3, 2), (1, 70, 19), (3, 9, 26):
+        compiled.check(noise(*shape, 9))
+
+
 @pytest.mark.parametrize("combiner", ["add", "multiply", "minimum", "maximum"])
 @pytest.mark.parametrize("axes", [[0], [2], [0, 2], [0, 1, 2]])
 def test_reductions(target, combiner, axes):

@@ -37,6 +37,7 @@ class Engine:
     interface: Interface
     programs: dict[Variant, Program]
     """The one that was used last comes first. The table is replaced, never changed."""
+    _progress: Callable[[int, int], None] | None
     _builder: Builder | None
     _archive: archive.Archive | None
 

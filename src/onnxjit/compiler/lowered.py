@@ -62,6 +62,15 @@ class DepthwiseConvolution(Lowered):
 
 
 @dataclass(frozen=True)
+class ExpandedDepthwise(Lowered):
+    """Inputs: the narrow image, the panels that widen it, the filters, and `activate`'s operands."""
+
+    tiling: Tiling
+    windows: tuple[Window, ...]
+    activate: g.Formula
+
+
+@dataclass(frozen=True)
 class Rejoin(g.IndexedOp):
     """A concatenation that is stored, read from its pieces all the same.
 

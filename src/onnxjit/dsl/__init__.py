@@ -28,7 +28,7 @@ from onnxjit.dsl.routines import (
     subroutine,
     with_callees,
 )
-from onnxjit.dsl.scalars import SCALARS
+from onnxjit.dsl.scalars import SCALARS, compute
 from onnxjit.dsl.target import Target
 from onnxjit.dsl.values import (
     ADDRESS,

@@ -94,3 +94,7 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "erf": maths.erf,
     "normal_cdf": maths.normal_cdf,
 }
+
+
+def compute(function: str, *operands: Value) -> Value:
+    return SCALARS[function](*operands)

@@ -16,7 +16,6 @@ from onnxjit.graph.arrays import (
     swap_last,
 )
 from onnxjit.graph.composites import (
-    Adjustment,
     Attention,
     Composite,
     Normalize,
@@ -52,6 +51,7 @@ from onnxjit.graph.folds import (
     sort_order,
     window_reduce,
 )
+from onnxjit.graph.formulas import Formula
 from onnxjit.graph.fourier import Fourier, fourier
 from onnxjit.graph.guards import (
     Guard,

@@ -6,7 +6,6 @@ choose a faster kernel, which is tested against the body.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from onnxjit.core import dtypes
@@ -14,7 +13,8 @@ from onnxjit.core.dtypes import Array
 from onnxjit.graph.arrays import swap_last
 from onnxjit.graph.evaluate import evaluate
 from onnxjit.graph.folds import mean, reduce
-from onnxjit.graph.ir import E, Graph, Op, Tensor, Type, apply
+from onnxjit.graph.formulas import Formula
+from onnxjit.graph.ir import Graph, Op, Tensor, Type, apply
 from onnxjit.graph.maps import elementwise, exp, is_nan, narrow, sqrt, where, widen
 from onnxjit.graph.movement import normal_axis
 
@@ -59,47 +59,22 @@ class Normalize(Composite):
 
 
 @dataclass(frozen=True)
-class Adjustment:
-    """A scalar function of attention scores, which are its operand number `position`."""
-
-    function: str
-    position: int
-    arity: int
-
-
-@dataclass(frozen=True)
 class Attention(Composite):
     """softmax(adjust(queries @ keys.T)) @ values, each of the three as [..., length, features].
 
-    The other operands of the adjustments follow in order, and broadcast to the scores. With
+    The other operands of `adjust` follow, and broadcast to the scores. With
     `zero_masked`, a row whose softmax is NaN, as when every key is masked, has weights of zero.
     """
 
-    adjustments: tuple[Adjustment, ...]
+    adjust: Formula
     zero_masked: bool
 
     def infer(self, *inputs: Tensor) -> Type:
         return Type(inputs[0].dtype, (*inputs[0].shape[:-1], inputs[2].shape[-1]))
 
-    @property
-    def is_monotonic(self) -> bool:
-        """Whether an adjusted score only ever rises, or only falls, as the plain one rises."""
-        steady = ("add", "subtract", "multiply", "where", "minimum", "maximum", "tanh", "negate")
-        return all(
-            s.function in steady or (s.function, s.position) == ("divide", 0)
-            for s in self.adjustments
-        )
-
-    def adjusted(self, scores: E, others: list[E], compute: Callable[..., E]) -> E:
-        for step in self.adjustments:
-            operands, others = others[: step.arity - 1], others[step.arity - 1 :]
-            operands.insert(step.position, scores)
-            scores = compute(step.function, *operands)
-        return scores
-
     def body(self, *inputs: Tensor) -> Tensor:
         queries, keys, values, *others = inputs
-        weights = softmax(self.adjusted(queries @ swap_last(keys), others, elementwise), -1)
+        weights = softmax(self.adjust(queries @ swap_last(keys), others, elementwise), -1)
         return (where(is_nan(weights), 0, weights) if self.zero_masked else weights) @ values
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import onnxjit.graph as g
-from onnxjit.graph import Adjustment, Dot, Map, Reduce, Softmax, Tensor
+from onnxjit.graph import Dot, Map, Reduce, Softmax, Tensor
 from onnxjit.rewrite.engine import Rules
 
 RULES = Rules()
-_MOST_ADJUSTMENTS = 8
 
 
 def _averaged(t: Tensor) -> Tensor | None:
@@ -54,23 +53,8 @@ def raise_normalization(t: Tensor) -> Tensor | None:
     return g.normalize(x, epsilon.scalar, centre=False)
 
 
-def _scores(
-    t: Tensor, depth: int
-) -> tuple[Tensor, tuple[Adjustment, ...], tuple[Tensor, ...]] | None:
-    """The product that `t` adjusts, the adjustments, and their other operands."""
-    if isinstance(t.op, Dot):
-        return (t, (), ()) if t.inputs[1].rank == t.rank else None
-    if isinstance(t.op, Map) and depth and all(x.dtype is t.dtype for x in t.inputs[-2:]):
-        for position, x in enumerate(t.inputs):
-            if x.type == t.type and (found := _scores(x, depth - 1)):
-                product, steps, operands = found
-                step = Adjustment(t.op.function, position, len(t.inputs))
-                return (
-                    product,
-                    (*steps, step),
-                    operands + t.inputs[:position] + t.inputs[position + 1 :],
-                )
-    return None
+def _is_batched_product(t: Tensor) -> bool:
+    return isinstance(t.op, Dot) and t.inputs[1].rank == t.rank
 
 
 @RULES.on(Dot)
@@ -83,8 +67,8 @@ def raise_attention(t: Tensor) -> Tensor | None:
                 weights, zero_masked = plain, True
     if weights.op != Softmax(weights.rank - 1) or values.rank != t.rank:
         return None
-    if (found := _scores(weights.inputs[0], _MOST_ADJUSTMENTS)) is None:
+    if (found := g.Formula.find(weights.inputs[0], _is_batched_product)) is None:
         return None
-    product, steps, operands = found
+    adjust, product, operands = found
     queries, keys = product.inputs
-    return g.apply(g.Attention(steps, zero_masked), queries, g.swap_last(keys), values, *operands)
+    return g.apply(g.Attention(adjust, zero_masked), queries, g.swap_last(keys), values, *operands)

@@ -65,11 +65,9 @@ def attend(
 ) -> None:
     def adjust(index: Index, scores: dsl.Value, lanes: Lanes) -> dsl.Value:
         loaded = [x.load(broadcast_index(index, x.shape), lanes) for x in others]
-        return op.adjusted(
-            scores, loaded, lambda function, *operands: dsl.SCALARS[function](*operands)
-        )
+        return op.adjust(scores, loaded, dsl.compute)
 
-    may_mask = op.is_monotonic and any(x.shape[-1:] not in ((), (1,)) for x in others)
+    may_mask = op.adjust.is_monotonic and any(x.shape[-1:] not in ((), (1,)) for x in others)
     attention.attend(
         work, sink, queries, keys, values, attention.Scoring(adjust, may_mask, op.zero_masked)
     )

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from onnxjit import dsl
 from onnxjit.compiler import lowered
 from onnxjit.compiler.catalog.table import MEMORY, OFTEN, kernel
+from onnxjit.core.layout import broadcast_index
+from onnxjit.core.sizes import Size
 from onnxjit.graph import static
 from onnxjit.kernels import depthwise, product, winograd
-from onnxjit.kernels.access import Memory, Sink, Source
+from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.blocks import BlockPanels
 from onnxjit.kernels.panels import PlainPanels
 from onnxjit.kernels.work import Work
@@ -59,3 +62,22 @@ def convolve_depthwise(
     fill: Source,
 ) -> None:
     depthwise.convolve_depthwise(work, sink, image, filters, op.windows, fill.load(()))
+
+
+@kernel(lowered.ExpandedDepthwise, MEMORY, MEMORY, MEMORY, OFTEN)
+def expand_and_convolve(
+    work: Work,
+    op: lowered.ExpandedDepthwise,
+    sink: Sink,
+    image: Memory,
+    panels: Memory,
+    filters: Memory,
+    *others: Source,
+) -> None:
+    def activate(channel: Size, value: dsl.Value, lanes: Lanes) -> dsl.Value:
+        loaded = [x.load(broadcast_index((0, 0, 0, channel), x.shape), lanes) for x in others]
+        return op.activate(value, loaded, dsl.compute)
+
+    depthwise.expand_and_convolve(
+        work, sink, image, panels, filters, op.tiling, op.windows, activate
+    )

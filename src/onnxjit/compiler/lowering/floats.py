@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import onnxjit.graph as g
 from onnxjit.compiler.constants import Constants, worth_folding
-from onnxjit.compiler.lowered import PackedRecurrence, WinogradConvolution
+from onnxjit.compiler.lowered import (
+    ExpandedDepthwise,
+    PackedConvolution,
+    PackedRecurrence,
+    WinogradConvolution,
+)
 from onnxjit.compiler.lowering import packing
 from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from onnxjit.core.sizes import estimate
+from onnxjit.core.layout import Window
+from onnxjit.core.sizes import estimate, product
 from onnxjit.dsl import Target
 from onnxjit.graph import Tensor
 from onnxjit.graph.recurrence import Recurrence
 from onnxjit.kernels import recurrence, winograd
 from onnxjit.kernels.tile import Tiling
+
+_LARGE_IMAGE_BYTES = 1 << 20
+_SHALLOW = 48  # a deeper 1x1 layer spends its time on arithmetic, and likes long rows
 
 
 def lower_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
@@ -37,6 +46,8 @@ def lower_convolution(target: Target, constants: Constants, t: Tensor) -> Tensor
     op, (x, filters) = t.op, t.inputs
     assert isinstance(op, g.Convolution)
     if packing.is_depthwise(x, filters, op.groups):
+        if (fused := _with_expansion(t, op)) is not None:
+            return fused
         return packing.depthwise_convolution(
             x, filters, op.windows, t.shape, g.constant(0, t.dtype)
         )
@@ -48,6 +59,35 @@ def lower_convolution(target: Target, constants: Constants, t: Tensor) -> Tensor
     by_channel = packing.reshaped(g.move_axis(filters, 2, 0), 1, 9 * x.shape[-1], t.shape[-1])
     operands = packing.with_contiguous_rows(x), packing.panels(by_channel, tiling.columns)
     return g.apply(WinogradConvolution(t.type, tiling, op.windows), *operands)
+
+
+def _with_expansion(t: Tensor, op: g.Convolution) -> Tensor | None:
+    """A depthwise layer fused with the 1x1 layer before it, where the image between is large."""
+    wide, filters = t.inputs
+    if t.rank != 4 or (found := g.Formula.find(wide, _is_pointwise)) is None:
+        return None
+    activate, expansion, others = found
+    assert isinstance(expansion.op, PackedConvolution)
+    image, panels = expansion.inputs
+    by_channel = all(size == 1 for x in others for size in x.shape[:-1])
+    large = estimate(product(wide.shape[1:])) * wide.dtype.itemsize >= _LARGE_IMAGE_BYTES
+    if not (
+        by_channel
+        and large
+        and image.shape[-1] in range(_SHALLOW + 1)
+        and g.strides_of(image)[-1] == 1
+    ):
+        return None
+    fused = ExpandedDepthwise(t.type, expansion.op.tiling, op.windows, activate)
+    return g.apply(fused, image, panels, g.copy(filters), *others)
+
+
+def _is_pointwise(t: Tensor) -> bool:
+    return (
+        type(t.op) is PackedConvolution
+        and t.op.windows == (Window(),) * 2
+        and t.inputs[1].shape[0] == 1
+    )
 
 
 def _suits_winograd(t: Tensor, op: g.Convolution) -> bool:
