@@ -59,7 +59,7 @@ def one_hot_encoder(
     x: Tensor, *, cats_int64s: Integers = (), cats_strings: Strings = (), zeros: int
 ) -> Tensor:
     categories = either(cats_int64s, cats_strings)
-    positions = _find(x if x.dtype is STRING else g.cast(x, INT64), categories)
+    positions = position_among(x if x.dtype is STRING else g.cast(x, INT64), categories)
     if x.dtype.is_float:
         positions = g.where(g.is_nan(x), -1, positions)
     if not zeros:
@@ -87,10 +87,12 @@ def _default(lists: Mapping[str, Any], values: Array) -> Any:
 def _mapped(x: Tensor, keys: Array, values: Array, default: Any) -> Tensor:
     if len(keys) != len(values):
         raise ValueError(f"it has {len(keys)} keys but {len(values)} values")
-    return g.take(g.constant(np.append(values, np.array(default, values.dtype))), _find(x, keys), 0)
+    return g.take(
+        g.constant(np.append(values, np.array(default, values.dtype))), position_among(x, keys), 0
+    )
 
 
-def _find(x: Tensor, keys: Array) -> Tensor:
+def position_among(x: Tensor, keys: Array) -> Tensor:
     """The last position of each element among the keys, or -1. NaN finds NaN."""
     if x.dtype is not (dtype := dtypes.from_numpy(keys.dtype)):
         raise TypeError(f"the input is {x.dtype}, but the keys are {dtype}")

@@ -11,7 +11,7 @@ import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, INT64, STRING
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
-from onnxjit.ops.ml.encoders import _find
+from onnxjit.ops.ml.encoders import position_among
 from onnxjit.ops.registry import operator
 
 
@@ -40,7 +40,7 @@ def _matches(
                 [numbers[p[:-1]] * (words + 1) + p[-1] + 1 for p in prefixes], np.int64
             )
             places = g.minimum(g.iota(count) + steps * (length - 1), g.sizes(count))
-            nodes = _find(nodes * (words + 1) + g.take(padded, places, 1) + 1, edges)
+            nodes = position_among(nodes * (words + 1) + g.take(padded, places, 1) + 1, edges)
             numbers = {prefix: number for number, prefix in enumerate(prefixes)}
         if length in lengths:
             table = np.array([*(columns.get(prefix, -1) for prefix in numbers), -1], np.int64)
@@ -71,7 +71,7 @@ def tf_idf_vectorizer(
     if not grams or len(grams) > len(ngram_indexes) or min(ngram_indexes) < 0:
         raise ValueError(f"ngram_indexes does not suit {len(grams)} n-grams of {x.dtype}")
     table = g.as_matrix(x if x.dtype is STRING else g.cast(x, INT64), max(x.rank - 1, 0))
-    tokens = _find(table, np.array(list(words), table.dtype.numpy))
+    tokens = position_among(table, np.array(list(words), table.dtype.numpy))
     lengths, width = range(min_gram_length, max_gram_length + 1), max(ngram_indexes) + 1
     counts = g.full([table.shape[0], width], 0, FLOAT32)
     for found in _matches(

@@ -136,4 +136,7 @@ def short_time_transform(
     if window is not None:
         frames = [part * g.reshape(g.widen(window), [count]) for part in frames]
     spectra = g.fourier(frames[0], frames[1], count // 2 + 1 if onesided else count)
-    return g.narrow(g.stack(spectra, -1), x.dtype)
+    # Vocoders take a phase as atan(imaginary / real), and count on rounding errors to avoid 0 / 0.
+    # So a bin that cancels exactly keeps a trace of the first, far below those errors.
+    real = g.where(spectra[0].equals(0), spectra[0][..., :1] * 2.0**-60, spectra[0])
+    return g.narrow(g.stack([real, spectra[1]], -1), x.dtype)
