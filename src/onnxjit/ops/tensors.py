@@ -12,28 +12,18 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import Array, DType
+from onnxjit.core.type_codes import CODES as CODES
+from onnxjit.core.type_codes import TYPES
+from onnxjit.core.type_codes import type_name as type_name
 from onnxjit.graph import Weight
-
-_NAMES = (  # by ONNX's number for each
-    "- float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64 - - "
-    "bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn "
-    "float8_e8m0fnu uint2 int2 float6_e2m3fn float6_e3m2fn"
-)
-_TYPES = {code: dtypes.named(name) for code, name in enumerate(_NAMES.split()) if name != "-"}
-CODES = {dtype: code for code, dtype in _TYPES.items()}
 
 
 def element_type(code: int) -> DType:
     if code in (TensorProto.COMPLEX64, TensorProto.COMPLEX128):
         raise NotImplementedError("complex tensors are not supported")
-    if code not in _TYPES:
+    if code not in TYPES:
         raise ValueError(f"{code} is not an element type")
-    return _TYPES[code]
-
-
-def type_name(dtype: DType) -> str:
-    """As schemas and onnxruntime spell it inside `tensor(...)`."""
-    return str(TensorProto.DataType.Name(CODES[dtype])).lower()
+    return TYPES[code]
 
 
 def read_weight(proto: TensorProto, find_data: Callable[[str], Path]) -> Weight:
