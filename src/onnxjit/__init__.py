@@ -1,50 +1,9 @@
 """Runs ONNX models on a CPU by compiling them to machine code, behind onnxruntime's interface."""
 
+from onnxjit import capi
 from onnxjit.alias import replace_onnxruntime
-from onnxjit.api.options import ExecutionMode, GraphOptimizationLevel, SessionOptions
-from onnxjit.api.seeds import set_seed
-from onnxjit.api.session import InferenceSession, NodeArg
-from onnxjit.core.errors import (
-    DeviceReset,
-    EngineError,
-    EPFail,
-    Fail,
-    InvalidArgument,
-    InvalidGraph,
-    InvalidProtobuf,
-    ModelLoadCanceled,
-    ModelLoaded,
-    ModelRequiresCompilation,
-    NoModel,
-    NoSuchFile,
-    NotFound,
-    NotImplemented,
-    RuntimeException,
-)
-from onnxjit.core.logs import set_default_logger_severity
+from onnxjit.api.environment import VERSION
+from onnxjit.capi.onnxruntime_pybind11_state import *
 
-__all__ = [
-    "DeviceReset",
-    "EPFail",
-    "EngineError",
-    "ExecutionMode",
-    "Fail",
-    "GraphOptimizationLevel",
-    "InferenceSession",
-    "InvalidArgument",
-    "InvalidGraph",
-    "InvalidProtobuf",
-    "ModelLoadCanceled",
-    "ModelLoaded",
-    "ModelRequiresCompilation",
-    "NoModel",
-    "NoSuchFile",
-    "NodeArg",
-    "NotFound",
-    "NotImplemented",
-    "RuntimeException",
-    "SessionOptions",
-    "replace_onnxruntime",
-    "set_default_logger_severity",
-    "set_seed",
-]
+__version__ = VERSION
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,12 @@ from onnxjit.api.settings import Settings
 from onnxjit.api.variants import Findings, Interface, Variant
 from onnxjit.cache.store import Store
 from onnxjit.compiler import Constants, compile_function
+from onnxjit.core.dtypes import DType
 from onnxjit.core.errors import ERRORS
 from onnxjit.core.logs import LOGGER
-from onnxjit.core.ports import Port
+from onnxjit.core.ports import Port, fits
+from onnxjit.core.sizes import Shape, Size
+from onnxjit.core.type_codes import CODES, type_name
 from onnxjit.native.host import host
 from onnxjit.ops import load_model, trace_model
 from onnxjit.rewrite import optimize
@@ -33,7 +37,7 @@ class Builder:
         self.interface = Interface(
             [port for port in body.inputs if port.name not in body.weights],
             [port for port in body.inputs if port.name in body.weights],
-            [_with_lengths(port, fixed) for port in body.outputs],
+            self._declared_outputs(),
             self.model.metadata,
         )
 
@@ -48,7 +52,11 @@ class Builder:
             if facts.guessed_blindly:
                 return None
             raise
-        interface.outputs = list(map(_refined, interface.outputs, function.results))
+        names = _names_of_lengths(interface.inputs, function)
+        interface.outputs = [
+            _refined(port, x.dtype, tuple(map(facts.resolve, x.shape)), names)
+            for port, x in zip(self._declared_outputs(), function.results)
+        ]
         return self._compile(function, interface.inputs, interface.output_names, store, progress)
 
     def build_for(
@@ -72,6 +80,10 @@ class Builder:
     def let_go_of_files(self) -> None:
         for weight in self.model.weights:
             weight.own()
+
+    def _declared_outputs(self) -> list[Port]:
+        ports = (_with_lengths(x, dict(self.settings.lengths)) for x in self.model.body.outputs)
+        return [replace(port, unproven=port.shape if port.is_tensor else None) for port in ports]
 
     def _compile(
         self,
@@ -105,13 +117,30 @@ def _with_lengths(port: Port, fixed: Mapping[str, int]) -> Port:
     )
 
 
-def _refined(port: Port, result: g.Tensor) -> Port:
-    """An output's declared shape, with the lengths that it leaves open and the trace has found."""
-    if not port.is_tensor or (port.shape is not None and len(port.shape) != result.rank):
+def _names_of_lengths(ports: Sequence[Port], function: g.Function) -> dict[Size, str]:
+    """Those that the inputs give just one name."""
+    names: dict[Size, set[int | str | None]] = defaultdict(set)
+    for port, parameter in zip(ports, function.parameters):
+        for length, name in zip(parameter.shape, port.shape or ()):
+            names[function.facts.resolve(length)].add(name)
+    return {size: x for size, (x, *others) in names.items() if isinstance(x, str) and not others}
+
+
+def _refined(port: Port, dtype: DType, found: Shape, names: Mapping[Size, str]) -> Port:
+    """An output as declared, with what that leaves open and the trace has found."""
+    if not port.type and dtype in CODES:
+        port = Port(port.name, f"tensor({type_name(dtype)})", dtype)
+    if not port.is_tensor:
         return port
-    declared = port.shape or (None,) * result.rank
-    shape = (
-        found if isinstance(found, int) and not isinstance(n, int) else n
-        for n, found in zip(declared, result.shape)
-    )
-    return replace(port, shape=tuple(shape))
+    declared = (None,) * len(found) if port.shape is None else port.shape
+    if fits(found, declared):
+        port = replace(port, unproven=None)
+    if len(declared) != len(found):
+        return replace(port, shape=None)
+
+    def merged(n: int | str | None, size: Size) -> int | str | None:
+        if isinstance(size, int):
+            return None if isinstance(n, int) and n != size else size
+        return names.get(size) if n is None else n
+
+    return replace(port, shape=tuple(map(merged, declared, found)))

@@ -10,19 +10,24 @@ from typing import Any
 
 import numpy as np
 
+from onnxjit.api.values import OrtValue
 from onnxjit.core.dtypes import STRING, Array
 from onnxjit.core.errors import InvalidArgument, error
-from onnxjit.core.ports import Port
+from onnxjit.core.ports import Port, fits, show_shape
+
+
+def require_inputs(feeds: Mapping[str, Any], required: Sequence[Port]) -> None:
+    if missing := [p.name for p in required if p.name not in feeds and not p.is_optional]:
+        raise ValueError(
+            f"Required inputs ({missing}) are missing from input feed ({list(feeds)})."
+        )
 
 
 def prepare_feeds(
     feeds: Mapping[str, Any], required: Sequence[Port], optional: Sequence[Port]
 ) -> dict[str, Any]:
     """The result is in the order of the ports, and leaves out optionals that have no value."""
-    if missing := [p.name for p in required if p.name not in feeds and not p.is_optional]:
-        raise ValueError(
-            f"Required inputs ({missing}) are missing from input feed ({list(feeds)})."
-        )
+    require_inputs(feeds, required)
     ports = {port.name: port for port in (*required, *optional)}
     for name in feeds:
         if name not in ports:
@@ -37,6 +42,8 @@ def prepare_feeds(
 
 
 def _prepare(value: Any, port: Port) -> Any:
+    if isinstance(value, OrtValue):
+        value = value.value
     if port.is_tensor:
         return prepare_tensor(value, port)
     kind, _, inner = port.type[:-1].partition("(")
@@ -74,14 +81,11 @@ def prepare_tensor(value: Any, port: Port) -> Array:
             InvalidArgument,
             f"{subject} has type {value.dtype.name}, but the model expects {port.dtype}",
         )
-    if (declared := port.shape) is not None and (
-        len(declared) != value.ndim
-        or any(isinstance(n, int) and n != m for n, m in zip(declared, value.shape))
-    ):
-        expected = ", ".join("?" if n is None else str(n) for n in declared)
+    if port.shape is not None and not fits(value.shape, port.shape):
+        expected = show_shape(port.shape)
         raise error(
             InvalidArgument,
-            f"{subject} has shape {list(value.shape)}, but the model expects [{expected}]",
+            f"{subject} has shape {list(value.shape)}, but the model expects {expected}",
         )
     array: Array = np.asarray(value, dtype, order="C")
     return array if array.dtype is dtype else array.view(dtype)

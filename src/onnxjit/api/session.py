@@ -4,35 +4,31 @@ from __future__ import annotations
 
 import copy
 import os
+import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from onnxjit.api.devices import PROVIDER, ProviderOptions, Providers, check_providers
 from onnxjit.api.engine import Engine
-from onnxjit.api.feeds import prepare_feeds
-from onnxjit.api.options import GraphOptimizationLevel, SessionOptions
-from onnxjit.api.settings import Settings
-from onnxjit.core.errors import InvalidArgument, error
-from onnxjit.core.ports import Metadata, Port
+from onnxjit.api.feeds import prepare_feeds, require_inputs
+from onnxjit.api.io_binding import IOBinding
+from onnxjit.api.options import RunOptions, SessionOptions
+from onnxjit.api.values import OrtValue
+from onnxjit.core import logs
+from onnxjit.core.dtypes import Array
+from onnxjit.core.errors import Fail, InvalidArgument, detail, error
+from onnxjit.core.logs import LOGGER
+from onnxjit.core.ports import Metadata, NodeArg, fits, show_shape
 from onnxjit.native.runtime import runtime
 
-PROVIDER = "CPUExecutionProvider"
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or an output. A length is a number, a name or None."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-    @staticmethod
-    def of(port: Port) -> NodeArg:
-        return NodeArg(port.name, port.type, list(port.shape or ()) if port.is_tensor else [])
+Progress = Callable[[int, int], None]
 
 
 class InferenceSession:
@@ -45,79 +41,237 @@ class InferenceSession:
         self,
         path_or_bytes: str | bytes | os.PathLike[str],
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
-        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
         *,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Progress | None = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
-        for provider in providers or ():
-            if (name := provider if isinstance(provider, str) else provider[0]) != PROVIDER:
-                warnings.warn(
-                    f"the provider {name!r} is not available, so {PROVIDER} is used", stacklevel=2
-                )
-        options = self._options = copy.deepcopy(sess_options) or SessionOptions()
-        if options.intra_op_num_threads < 0:
-            raise error(InvalidArgument, "intra_op_num_threads cannot be negative")
-        precision = options._entries.get("onnxjit.precision", "full")
-        if precision not in ("full", "reduced"):
-            raise error(
-                InvalidArgument, f"onnxjit.precision is 'full' or 'reduced', not {precision!r}"
-            )
-        optimized = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not isinstance(given := sess_options or SessionOptions(), SessionOptions):
+            raise TypeError(f"sess_options must be onnxjit's SessionOptions, not {type(given)}")
+        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._enable_fallback = int(kwargs.get("enable_fallback", 1)) == 1
+        self._providers = [PROVIDER]
+        self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
+        try:
+            check_providers(providers, provider_options)
+        except ValueError as failure:
+            if not self._enable_fallback:
+                raise
+            warnings.warn(f"{failure}, so {PROVIDER} is used", stacklevel=2)
+        self._sess_options = copy.copy(given)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
-        self._engine = Engine(
-            source,
-            Settings(optimized, precision == "reduced"),
-            options.intra_op_num_threads,
-            progress,
-        )
-        self._output_names = self._engine.interface.output_names
+        with self._logging(None):
+            self._engine = _load(source, self._sess_options, given, progress)
+        interface = self._engine.interface
+        self._inputs_meta = list(map(NodeArg, interface.inputs))
+        self._outputs_meta = list(map(NodeArg, interface.outputs))
+        self._output_names = interface.output_names
         self._positions = {name: position for position, name in enumerate(self._output_names)}
-        weakref.finalize(self, runtime().free_spare_memory).atexit = False
+        self._unproven = {n: x.unproven for n, x in enumerate(interface.outputs) if x.unproven}
+        self._free_memory_at_the_end()
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: None = None,
+        run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """The named outputs, or all of them."""
-        engine, results = self._engine, None
+        """The named values, which may be any that the model's nodes make, or all its outputs."""
+        computed, results = self._output_names, None
         for name in output_names or ():
-            if name not in self._positions:
-                raise error(
-                    InvalidArgument,
-                    f"Invalid output name: {name}. The model gives {list(self._positions)}",
+            if name not in self._positions or (
+                run_options is not None and run_options.only_execute_path_to_fetches
+            ):
+                computed = self._checked_names(output_names or ())
+                break
+        for variant, program in self._engine.programs.items():
+            if program.is_numeric and variant.outputs == computed:
+                results = (
+                    program.call(input_feed)
+                    if run_options is None
+                    else program.call(input_feed, *_controls(run_options))
                 )
-        for program in engine.programs.values():
-            results = program.call(input_feed) if program.is_numeric else None
             break
         if type(results) is not list:
-            results = engine.run(
-                prepare_feeds(input_feed, engine.interface.inputs, engine.interface.overridable),
-                self._output_names,
-            )
+            results = self._run_in_general(computed, input_feed, run_options)
+        if computed is not self._output_names:
+            return results
+        if self._unproven:
+            self._check_shapes(results, run_options)
         return (
             [results[self._positions[name]] for name in output_names] if output_names else results
         )
 
+    _run = run  # for our own use, whatever a subclass makes of `run`
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        feeds = {name: x.value for name, x in input_dict_ort_values.items()}
+        return list(map(OrtValue, self._run(output_names, feeds, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread runs the model, then `callback(results, user_data, error_text)`."""
+        require_inputs(input_feed, self._engine.interface.inputs)
+        if self._sess_options._threads() == 1:
+            raise error(InvalidArgument, "run_async needs a session with more than one thread")
+        names, feeds = list(output_names or ()), dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, problem = self._run(names, feeds, run_options), ""
+            except Exception as failure:
+                results, problem = [], detail(failure) or repr(failure)
+            try:
+                callback(results, user_data, problem)
+            except Exception:
+                LOGGER.error("run_async's callback failed:\n%s", traceback.format_exc())
+
+        _background(os.getpid()).submit(work)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if iobinding._session is not self:
+            raise ValueError("IOBinding must be used with the session that created it.")
+        iobinding._run(run_options)
+
     def get_inputs(self) -> list[NodeArg]:
-        return list(map(NodeArg.of, self._engine.interface.inputs))
+        return self._inputs_meta.copy()
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(NodeArg.of, self._engine.interface.outputs))
+        return self._outputs_meta.copy()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return list(map(NodeArg.of, self._engine.interface.overridable))
+        return list(map(NodeArg, self._engine.interface.overridable))
 
     def get_modelmeta(self) -> Metadata:
-        return self._engine.interface.metadata
+        return copy.deepcopy(self._engine.interface.metadata)
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [PROVIDER]
+        return self._providers
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
+    def set_providers(
+        self, providers: Providers = None, provider_options: ProviderOptions = None
+    ) -> None:
+        """Only checks them, since every choice comes to the CPU."""
+        check_providers(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        self._enable_fallback = False
+
+    def enable_fallback(self) -> None:
+        self._enable_fallback = True
+
+    def __getstate__(self) -> Any:
+        options = copy.copy(self._sess_options)
+        return vars(self) | {"_model_bytes": None, "_sess_options": options}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
+        self._free_memory_at_the_end()
+
+    def _free_memory_at_the_end(self) -> None:
+        weakref.finalize(self, runtime().free_spare_memory).atexit = False
+
+    def _checked_names(self, names: Sequence[str]) -> tuple[str, ...]:
+        if isinstance(names, str):
+            raise TypeError(f"output_names must be a list of names, such as [{names!r}]")
+        names = tuple(names)
+        if not any(variant.outputs == names for variant in self._engine.programs):
+            nodes = self._engine.builder.model.body.nodes
+            known = {*self._positions, *(name for node in nodes for name in node.outputs if name)}
+            for name in names:
+                if name not in known:
+                    raise error(
+                        InvalidArgument,
+                        f"Invalid output name: {name}. The model gives {list(self._positions)}",
+                    )
+        return names
+
+    def _run_in_general(
+        self, outputs: tuple[str, ...], feeds: Mapping[str, Any], options: RunOptions | None
+    ) -> list[Any]:
+        engine = self._engine
+        feeds = prepare_feeds(feeds, engine.interface.inputs, engine.interface.overridable)
+        with self._logging(options):
+            return engine.run(feeds, outputs, *_controls(options))
+
+    def _check_shapes(self, results: Sequence[Any], options: RunOptions | None) -> None:
+        """Warn, once for each output, of a declared shape that a result does not have."""
+        for position, declared in self._unproven.items():
+            if (shape := results[position].shape) != declared and not fits(shape, declared):
+                self._unproven = {n: x for n, x in self._unproven.items() if n != position}
+                with self._logging(options):
+                    LOGGER.warning(
+                        "output %r has shape %s, but the model declares %s",
+                        self._output_names[position],
+                        list(shape),
+                        show_shape(declared),
+                    )
+
+    def _logging(self, options: RunOptions | None) -> logs.Scope:
+        own = self._sess_options
+        severity, logid = (options.log_severity_level, options.logid) if options else (-1, "")
+        return logs.Scope(
+            own.log_severity_level if severity == -1 else severity, logid or own.logid
+        )
+
+
+def _load(
+    source: Path | bytes, options: SessionOptions, given: SessionOptions, progress: Progress | None
+) -> Engine:
+    """`options` is a copy of `given`, which another thread may cancel meanwhile."""
+    watched = [given]
+
+    def report(done: int, needed: int) -> None:
+        for original in watched:
+            original._check_not_cancelled()
+        if progress is not None:
+            progress(done, needed)
+
+    given._check_not_cancelled()
+    engine = Engine(
+        source, options._settings(), options._threads(), report, spinning=options._spins()
+    )
+    watched.clear()
+    return engine
+
+
+def _controls(options: RunOptions | None) -> tuple[Array, ...]:
+    if options is None:
+        return ()
+    if options.terminate:
+        raise error(Fail, "Exiting due to terminate flag being set to true.")
+    return (options._words,)
+
+
+@cache
+def _background(process: int) -> Executor:
+    """The threads of `run_async`. A forked child needs its own."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="onnxjit")

@@ -1,0 +1,3 @@
+"""Another name for `onnxruntime_pybind11_state`."""
+
+from onnxjit.capi.onnxruntime_pybind11_state import *
