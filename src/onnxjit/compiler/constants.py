@@ -34,13 +34,12 @@ def worth_folding(tensors: Iterable[Tensor]) -> set[Tensor]:
             tensor.op == g.Map("copy")
             or isinstance(tensor.op, g.Stored | g.Literal)
             or (
-                not isinstance(tensor.op, g.Broadcast)
-                and folded.issuperset(tensor.inputs)
+                folded.issuperset(tensor.inputs)
                 and byte_count(tensor) <= max(sum(map(byte_count, tensor.inputs)), _HARMLESS_BYTES)
             )
         ):
             folded.add(tensor)
-    return folded
+    return {tensor for tensor in folded if not isinstance(tensor.op, g.Broadcast)}
 
 
 class Constants:

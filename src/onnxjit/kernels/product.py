@@ -77,17 +77,17 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
         table[2 * entry + 1] = dsl.value_of(depth_at(entry + 1) - depth_at(entry))
 
     tiles = ceil_divide(left.count, tiling.rows)
-    for_threads = minimum(
-        ceil_divide(3 * THREADS - 2, left.problems * panel_count), ceil_divide(tiles, 2)
-    )
-    least = maximum(ceil_divide(left.count, _BLOCK_ROWS), for_threads)
-    # Where the activations outweigh the weights, threads keep to their own rows from layer to layer.
+    # Where activations outweigh weights, threads keep to their own rows from layer to layer.
+    # Otherwise they keep to their own panels, and cut rows only to share those out evenly.
     by_rows = as_condition(
         left.count * (left.run_length + columns) >= 2 * depth * columns
     ).as_size()
-    block_tiles = ceil_divide(
-        tiles, maximum(least, by_rows * minimum(round_up(least, THREADS), ceil_divide(tiles, 2)))
+    least, units = ceil_divide(left.count, _BLOCK_ROWS), left.problems * panel_count
+    uneven = (
+        minimum(units * least % THREADS, 1) * as_condition(units * least < 8 * THREADS).as_size()
     )
+    shared = minimum(round_up(least, THREADS), ceil_divide(tiles, 2))
+    block_tiles = ceil_divide(tiles, maximum(least, maximum(by_rows, uneven) * shared))
     block_rows, blocks = block_tiles * tiling.rows, ceil_divide(tiles, block_tiles)
     most_rows = round_up(_BLOCK_ROWS, tiling.rows) + tiling.rows
     addresses = work.scratch(INT64, most_rows)
@@ -101,7 +101,18 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
         // 2
     )
     shallow = estimate(depth) <= _SHALLOW * tiling.group
-    for problem, block, panel in work.grid([left.problems, blocks, panel_count], cycles):
+    for (task,) in work.grid([blocks * units], cycles):
+        row_major, panel_major = (
+            unflatten(task, [blocks, units]),
+            unflatten(task, [units, blocks])[::-1],
+        )
+        block, unit = (
+            dsl.as_size(dsl.select(dsl.truth_of(by_rows > 0), *map(dsl.value_of, options)), limit)
+            for options, limit in zip(zip(row_major, panel_major), (blocks, units))
+        )
+        problem, panel = map(
+            dsl.let, unflatten(unit, [left.problems, panel_count]), [left.problems, panel_count]
+        )
         first = dsl.let(block * block_rows, left.count)
         height = dsl.let(minimum(left.count - first, block_rows))
         for row in dsl.loop(round_up(height, tiling.rows)):

@@ -160,3 +160,25 @@ def pool_codes(t: Tensor) -> Tensor | None:
     ):
         return None
     return g.dequantize(g.window_reduce(x.codes, "maximum", t.op.windows), *shared)
+
+
+@RULES.on(Map)
+def requantize_in_one_step(t: Tensor) -> Tensor | None:
+    """The output's scale joins the sums' own, as in QLinearConv, which spares a division."""
+    match t:
+        case Tensor(Map("divide"), (real, step)) if step.is_constant and step.size == 1:
+            bias = None
+        case _:
+            return None
+    if real.op == Map("add") and real.inputs[1].is_constant:
+        real, bias = real.inputs
+    match real:
+        case Tensor(Map("multiply"), (Tensor(Cast(), (sums,)) as floats, scale)) if (
+            scale.is_constant
+        ):
+            if isinstance(sums.op, g.IntegerDot | g.IntegerConvolution):
+                scaled = floats * (scale / step)
+                return g.apply(
+                    g.Broadcast(t.shape), scaled if bias is None else scaled + bias / step
+                )
+    return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import onnxjit.graph as g
-from onnxjit.core.layout import matching_axes
+from onnxjit.core.layout import Window, matching_axes
 from onnxjit.core.sizes import provably
 from onnxjit.graph import (
     Broadcast,
@@ -146,3 +146,42 @@ def pad_within_convolution(t: Tensor) -> Tensor | None:
                 wider = (replace(w, before=w.before + b, after=w.after + a) for w, b, a in triples)
                 return g.apply(Convolution(tuple(wider), groups), x, filters)
     return None
+
+
+@RULES.on(Slice, Transpose)
+def broadcast_last(t: Tensor) -> Tensor | None:
+    match t:
+        case Tensor(op, (Tensor(Broadcast(), (x,)),)) if 0 not in t.shape:
+            x = g.apply(Reshape((1,) * (t.rank - x.rank) + x.shape), x)
+            if isinstance(op, Slice):
+                kept = [
+                    (0, 1, 1) if size == 1 else axis
+                    for size, *axis in zip(x.shape, op.starts, op.steps, op.shape)
+                ]
+                op = Slice(*zip(*kept))
+            return g.apply(Broadcast(t.shape), g.apply(op, x))
+    return None
+
+
+@RULES.on(g.WindowReduce)
+def reduce_lone_windows(t: Tensor) -> Tensor | None:
+    """Exporters write global pooling as one window, which may be far larger than the image."""
+    assert isinstance(t.op, g.WindowReduce)
+    x, windows = t.inputs[0], list(t.op.windows)
+    lone = [
+        axis
+        for axis, w in enumerate(windows)
+        if w.size > 1
+        and (t.shape[axis], w.dilation) == (1, 1)
+        and provably(w.before >= 0)
+        and provably(w.size - w.before >= x.shape[axis])
+    ]
+    if not lone:
+        return None
+    rest = tuple(Window() if axis in lone else window for axis, window in enumerate(windows))
+    reduced = g.reduce(x, t.op.combiner, lone)
+    return (
+        reduced
+        if set(rest) == {Window()}
+        else g.apply(g.WindowReduce(t.op.combiner, rest), reduced)
+    )

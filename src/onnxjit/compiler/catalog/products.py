@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from onnxjit import dsl
 from onnxjit.compiler import lowered
 from onnxjit.compiler.catalog.table import MEMORY, OFTEN, kernel
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Size
 from onnxjit.graph import static
-from onnxjit.kernels import depthwise, product, winograd
+from onnxjit.kernels import depthwise, product, rings, winograd
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.blocks import BlockPanels
 from onnxjit.kernels.panels import PlainPanels
@@ -61,7 +63,10 @@ def convolve_depthwise(
     filters: Memory,
     fill: Source,
 ) -> None:
-    depthwise.convolve_depthwise(work, sink, image, filters, op.windows, fill.load(()))
+    large = math.prod(window.size for window in op.windows) > 9
+    through_ring = len(op.windows) == 2 and (large or fill.dtype is not sink.dtype)
+    convolve = rings.convolve_copied_rows if through_ring else depthwise.convolve_depthwise
+    convolve(work, sink, image, filters, op.windows, fill.load(()))
 
 
 @kernel(lowered.ExpandedDepthwise, MEMORY, MEMORY, MEMORY, OFTEN)
@@ -78,6 +83,4 @@ def expand_and_convolve(
         loaded = [x.load(broadcast_index((0, 0, 0, channel), x.shape), lanes) for x in others]
         return op.activate(value, loaded, dsl.compute)
 
-    depthwise.expand_and_convolve(
-        work, sink, image, panels, filters, op.tiling, op.windows, activate
-    )
+    rings.expand_and_convolve(work, sink, image, panels, filters, op.tiling, op.windows, activate)
