@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 
 import onnxjit.graph as g
+from onnxjit.compiler import costs
 from onnxjit.compiler.codegen import Form, Kernel, kind_of, write_kernel
 from onnxjit.compiler.fusion import Group, fuse
 from onnxjit.compiler.memory import plan_stage
@@ -107,6 +108,7 @@ class _Emitter:
         self._written = written
         self.target, self.asm, self.image = target, Assembler(), Image()
         self.kernels: dict[Hashable, Kernel] = {}
+        self._costs: dict[Hashable, tuple[Size, Size]] = {}
         self.constants: dict[Tensor, int] = {}
         self._loop_name: str | None = None
         """The innermost loop. Arenas in one are kept from step to step."""
@@ -204,6 +206,7 @@ class _Emitter:
         if form.key not in self.kernels:
             self.kernels[form.key] = write_kernel(group, form, self.target)
             self._written(self.kernels[form.key].routine)
+            self._costs[form.key] = costs.operations(form), costs.traffic(group, form)
         kernel, target = self.kernels[form.key], self.address(group.target)
         if (offset := flatten(group.start, group.target.shape) * group.target.dtype.itemsize) != 0:
             target = asm.compute(Code.ADD, target, asm.size(offset))
@@ -220,8 +223,9 @@ class _Emitter:
         main = group.target if group.anchor is None else group.anchor
         origins = tuple(dict.fromkeys(x.origin for x in [main, *form.computed]))
         checks = tuple(form.computed[check].origin for check in kernel.checks)
+        shapes = tuple(x.shape for x in (*main.inputs, main))
         image.launches[position] = LaunchSite(
-            kind_of(group), name, origins, tuple(x.shape for x in (*main.inputs, main)), checks
+            kind_of(group), name, origins, shapes, checks, *self._costs[form.key]
         )
 
     def _direct(self, tensor: Tensor) -> None:

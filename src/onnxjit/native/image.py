@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from onnxjit.core.dtypes import Array, DType
-from onnxjit.core.sizes import Shape
+from onnxjit.core.sizes import Shape, Size
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ class LaunchSite:
     """Of the main node's operands, and then of its result."""
     checks: tuple[str, ...]
     """The node that each of its range checks belongs to."""
+    operations: Size
+    traffic: Size
+    """In bytes."""
 
 
 @dataclass(frozen=True)
