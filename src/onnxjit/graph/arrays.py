@@ -121,7 +121,8 @@ def _clamp(position: Size, length: Size, low: Size, high: Size) -> Size:
     ):
         return high if position > 0 else low
     usually_inside = isinstance(position, int) and abs(position) <= _NEAR_THE_EDGE
-    if provably(position < 0) or not assume(position >= 0):
+    # A negated length, as in x[-n:], is seldom zero.
+    if assume(position < 0) if provably(position <= 0) else not assume(position >= 0):
         position += length
         return position if usually_inside and assume(position >= low) else maximum(position, low)
     return position if usually_inside and assume(position <= high) else minimum(position, high)
