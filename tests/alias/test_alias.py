@@ -10,9 +10,13 @@ import venv
 from pathlib import Path
 from textwrap import dedent
 
+import numpy as np
+import onnx
 import pytest
 
 import onnxjit
+from tests.functions import noise
+from tests.models import load, parse
 
 WHEEL = Path(importlib.util.find_spec("onnxruntime").origin).parent
 REPLACE = "import onnxjit; onnxjit.replace_onnxruntime()\n"
@@ -61,7 +65,7 @@ def run(*parts, python=sys.executable):
 
 def test_the_name_and_its_submodules_give_our_objects(python):
     script = """
-        import importlib.metadata, importlib.util, pickle, sys
+        import importlib.metadata, importlib.util, sys
         assert importlib.util.find_spec("onnxruntime") is not None
         version = importlib.metadata.version("onnxruntime")
         assert "onnxruntime" not in sys.modules
@@ -72,9 +76,42 @@ def test_the_name_and_its_submodules_give_our_objects(python):
         assert ort.backend is sys.modules["onnxjit.backend"]
         assert ort.backend.__spec__.name == "onnxjit.backend"
         assert importlib.util.find_spec("onnxruntime.absent") is None
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
+        from onnxruntime.capi.onnxruntime_inference_collection import OrtValue
+        assert InvalidProtobuf is onnxjit.InvalidProtobuf and OrtValue is onnxjit.OrtValue
+        assert ort.capi._pybind_state is onnxjit.capi._pybind_state
+        assert all(m.__name__.startswith("onnxjit") for n, m in sys.modules.items() if n.startswith("onnxruntime."))
         onnxjit.replace_onnxruntime()
     """
     run(REPLACE, script, python=python)
+
+
+def test_the_wheels_helpers_work_without_its_native_library():
+    weights, x = noise(64, 32) / 8, noise(5, 64)
+    model = parse("g (float[n, 64] x) => (float[n, 32] y) { y = MatMul(x, w) }", w=weights)
+    onnx.save(model, "model.onnx")
+    np.save("x.npy", x)
+    script = """
+        import sys, numpy as np
+        from onnxruntime import quantization
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+        from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
+        from onnxruntime.transformers.onnx_model import OnnxModel
+        class Reader(quantization.CalibrationDataReader):
+            batches = iter([{"x": np.load("x.npy")}])
+            def get_next(self):
+                return next(self.batches, None)
+        quantization.quantize_static("model.onnx", "static.onnx", Reader())
+        blocks = MatMulNBitsQuantizer("model.onnx", bits=8, block_size=32)
+        blocks.process()
+        blocks.model.save_model_to_file("blocks.onnx")
+        files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
+        assert not [x for x in files if x.startswith(wheel) and "capi" in x]
+    """
+    run(REPLACE, f"wheel = {str(WHEEL)!r}", script)
+    for name in "static.onnx", "blocks.onnx":
+        [y] = load(onnx.load(name)).run(None, {"x": x})
+        assert 0 < np.abs(y - x @ weights).max() < 0.1
 
 
 def test_children_inherit_it_and_keep_their_own_sitecustomize(python):

@@ -13,7 +13,7 @@ from types import ModuleType
 SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
 
 # The parts of the real wheel that are pure Python. Nothing else is ever taken from it.
-_HELPERS = ("datasets", "quantization", "tools", "transformers")
+_HELPERS = ("quantization", "tools", "transformers")
 
 
 def holds_wheel(folder: str | os.PathLike[str]) -> bool:

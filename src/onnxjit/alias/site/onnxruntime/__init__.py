@@ -12,7 +12,7 @@ except ModuleNotFoundError as missing:
     ) from missing
 
 __onnxjit__ = True
-__version__ = "1.32.0"
+__version__ = _onnxjit.get_version_string()
 
 _onnxjit.replace_onnxruntime()
 
