@@ -100,7 +100,11 @@ class Engine:
             return self._builder
 
     def run(
-        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], *controls: Array
+        self,
+        feeds: Mapping[str, Any],
+        outputs: tuple[str, ...],
+        *controls: Array,
+        through: Callable[..., list[Any] | Mismatch] = Program.run,
     ) -> list[Any]:
         """`feeds` come from `prepare_feeds`. `outputs` may name any value of the model."""
         findings = Findings()
@@ -114,7 +118,7 @@ class Engine:
             variant, program = (
                 self._compile_for(feeds, outputs, findings) if fresh else candidates[attempt]
             )
-            results = program.run(feeds, *controls)
+            results = through(program, feeds, *controls)
             if not isinstance(results, Mismatch):
                 self._promote(variant, program)
                 if fresh:
