@@ -40,12 +40,20 @@ def main(model: Path) -> None:
             ("onnxjit, filled cache", "onnxjit", {}),
         ]:
             code = f"import sys, {runtime}\nsession = {runtime}.InferenceSession(sys.argv[1])\n"
-            environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "ONNXJIT_CACHE_DIR": cache} | settings
+            environment = (
+                os.environ | {"ORT_DISABLE_TELEMETRY": "1", "ONNXJIT_CACHE_DIR": cache} | settings
+            )
             forget(model.parent, Path(cache))
             before = reads(model)
-            subprocess.run([sys.executable, "-c", code + TOUCH * (runtime == "onnxjit"), model], env=environment, check=True)
+            subprocess.run(
+                [sys.executable, "-c", code + TOUCH * (runtime == "onnxjit"), model],
+                env=environment,
+                check=True,
+            )
             requests, sectors = (after - start for after, start in zip(reads(model), before))
-            print(f"{label:22} {requests:6} reads of {sectors / 2 / max(requests, 1):5.0f} KiB: {requests / 500:.2f} s")
+            print(
+                f"{label:22} {requests:6} reads of {sectors / 2 / max(requests, 1):5.0f} KiB: {requests / 500:.2f} s"
+            )
 
 
 if __name__ == "__main__":

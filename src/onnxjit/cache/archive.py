@@ -8,7 +8,6 @@ arrays, which come last, are then the only ones whose pages are still to be read
 
 from __future__ import annotations
 
-import contextlib
 import io
 import mmap
 import os
@@ -25,7 +24,7 @@ from onnxjit.cache.digests import hash_rest
 from onnxjit.cache.store import Store
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import Array
-from onnxjit.core.files import signature
+from onnxjit.core.files import mapped, signature
 
 _HEADER = struct.Struct("<32s4Q")
 _START = 4096
@@ -96,9 +95,6 @@ class Archive:
 
     def first(self) -> Any:
         """Arrays of ml_dtypes' types come as unsigned integers, which spares a slow import."""
-        for advice in "MADV_HUGEPAGE", "MADV_WILLNEED":
-            with contextlib.suppress(AttributeError, OSError):
-                self._mapping.madvise(getattr(mmap, advice), 0, self._first + self._first_length)
         return _Unpacker(self._mapping, self._first, self._first_length, typed=False).load()
 
     def second(self) -> Any:
@@ -142,7 +138,7 @@ def load(store: Store, key: str) -> Archive | None:
                 if file.read(32) != hash_rest(file):
                     return None
                 store.put("note", key, vouching)
-            return Archive(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return Archive(mapped(file))
     except OSError:
         return None
 

@@ -12,6 +12,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import Array, DType
+from onnxjit.core.files import mapped
 from onnxjit.core.type_codes import CODES as CODES
 from onnxjit.core.type_codes import TYPES
 from onnxjit.core.type_codes import type_name as type_name
@@ -65,7 +66,8 @@ def _stored_bytes(dtype: DType, shape: tuple[int, ...]) -> int:
 def _map_file(path: Path, offset: int, dtype: DType, shape: tuple[int, ...]) -> Array:
     if not (size := _stored_bytes(dtype, shape)):
         return np.zeros(shape, dtype.numpy)
-    raw = np.asarray(np.memmap(path, np.uint8, "r", offset, (size,)))
+    with path.open("rb") as file:
+        raw = np.frombuffer(mapped(file), np.uint8, size, offset)
     if dtype.bits < 8 and dtype is not dtypes.BOOL:
         return numpy_helper.to_array(
             TensorProto(data_type=CODES[dtype], dims=shape, raw_data=raw.tobytes())
