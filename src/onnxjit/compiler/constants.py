@@ -74,14 +74,16 @@ class Constants:
         for (recipe, tensor), size in sorted(
             zip(new.items(), sizes), key=lambda item: bool(item[0][1].inputs)
         ):
-            value = g.constant_value(tensor)
-            if tensor.dtype.kind != "handle":
-                array, free = (
-                    free[: value.nbytes].view(value.dtype).reshape(value.shape),
-                    free[size:],
-                )
-                array[...], value = value, array
-                self._stand_in(tensor, array)
+            # Reshaping what has been transposed would copy it once more on the way.
+            value = g.constant_value(
+                tensor.inputs[0] if isinstance(tensor.op, g.Reshape) else tensor
+            )
+            if tensor.dtype.kind == "handle":
+                value = value.reshape(g.static(tensor.shape))
+            else:
+                array, free = free[: value.nbytes].view(value.dtype), free[size:]
+                array.reshape(value.shape)[...] = value
+                self._stand_in(tensor, value := array.reshape(g.static(tensor.shape)))
             self._arrays[recipe] = value
         return [self._arrays[recipes[tensor]] for tensor in tensors]
 

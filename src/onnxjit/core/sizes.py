@@ -36,7 +36,11 @@ class Atom(str):
 
     @property
     def symbols(self) -> frozenset[Atom]:
-        return symbols_of(*self.operands) if self.operands else frozenset([self])
+        return self._inner_symbols if self.operands else frozenset([self])
+
+    @cached_property
+    def _inner_symbols(self) -> frozenset[Atom]:
+        return symbols_of(*self.operands)
 
 
 Monomial: TypeAlias = tuple[Atom, ...]

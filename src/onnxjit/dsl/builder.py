@@ -29,6 +29,8 @@ class Scope:
     """The basic block that is being written."""
     lines: list[str] = field(default_factory=list)
     computed: dict[str, str] = field(default_factory=dict)
+    atoms: dict[tuple[str, ...], Value] = field(default_factory=dict)
+    """The sizes that are computed here, under what their symbols were bound to."""
     variables: list[Variable] = field(default_factory=list)
 
     def start_block(self, label: str) -> None:

@@ -97,7 +97,17 @@ def divide(dividend: Value, divisor: Value) -> Value:
 def _atom(atom: Atom, overrides: Mapping[str, Value] | None) -> Value:
     if atom.operation == "symbol":
         return overrides[atom] if overrides and atom in overrides else symbol_value(atom)
-    left, right = (value_of(operand, overrides) for operand in atom.operands)
+    scopes = builder().scopes
+    values = (_atom(symbol, overrides) for symbol in sorted(atom.symbols))
+    key = atom, *(value.name for value in values)
+    for scope in scopes:
+        if key in scope.atoms:
+            return scope.atoms[key]
+    result = _operate(atom, *(value_of(operand, overrides) for operand in atom.operands))
+    return scopes[result.depth].atoms.setdefault(key, result)
+
+
+def _operate(atom: Atom, left: Value, right: Value) -> Value:
     if atom.operation != "//":
         return (minimum if atom.operation == "min" else maximum)(left, right)
     if min(bounds(operand)[0] for operand in atom.operands) < 0:

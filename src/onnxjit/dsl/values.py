@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ ADDRESS = DType("address", "handle", 64)
 _SCALAR_TYPES = {BOOL: "i1", FLOAT32: "float", FLOAT64: "double", ADDRESS: "ptr"}
 
 
+@cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     """Floats under 32 bits are held as integers: only `cast` knows what they mean."""
     scalar = _SCALAR_TYPES.get(dtype) or f"i{8 * dtype.itemsize}"
@@ -175,11 +177,19 @@ def shuffle(first: Value, second: Value | None, picks: Sequence[int]) -> Value:
 
 def unify(*operands: Number) -> list[Value]:
     """The operands as values of one type and width."""
-    values = [operand for operand in operands if isinstance(operand, Value)]
-    dtype, lanes = values[0].dtype, max([value.lanes for value in values])
-    assert all(value.dtype is dtype for value in values), [value.dtype for value in values]
+    dtype, lanes = None, 1
+    for operand in operands:
+        if isinstance(operand, Value):
+            assert dtype is None or operand.dtype is dtype, (dtype, operand.dtype)
+            dtype, lanes = operand.dtype, max(lanes, operand.lanes)
+    assert dtype is not None
     return [
-        splat(x, lanes) if isinstance(x, Value) else constant(x, dtype, lanes) for x in operands
+        constant(x, dtype, lanes)
+        if not isinstance(x, Value)
+        else x
+        if x.lanes == lanes
+        else splat(x, lanes)
+        for x in operands
     ]
 
 

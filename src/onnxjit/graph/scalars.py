@@ -61,11 +61,12 @@ def convert(x: Array, dtype: DType) -> Array:
     source = dtypes.from_numpy(x.dtype)
     x = x.astype(source.arithmetic.numpy, copy=False)
     if source.is_float and dtype.is_integer:
+        if dtype.bits <= 16:  # whose limits every float type holds exactly
+            x = np.nan_to_num(np.clip(x, dtype.lowest, dtype.highest), copy=False)
+            return np.asarray(x).astype(dtype.arithmetic.numpy).astype(dtype.numpy, copy=False)
         wide = np.nan_to_num(x.astype(np.float64))
         too_high = wide >= float(dtype.highest)
-        result = np.where(too_high, 0, np.maximum(wide, dtype.lowest)).astype(
-            dtype.arithmetic.numpy
-        )
+        result = np.where(too_high, 0, np.maximum(wide, dtype.lowest)).astype(dtype.numpy)
         x = np.where(too_high, np.array(dtype.highest, result.dtype), result)
     return x.astype(dtype.numpy)
 
@@ -106,7 +107,7 @@ SCALARS = {
     "copy_sign": Scalar(np.copysign, _FLOATS),
     "is_nan": Scalar(np.isnan, _FLOATS, is_test=True),
     "where": Scalar(np.where, _ANY, lambda test, a, b: test * a + (1 - test) * b),
-    "copy": Scalar(np.copy, _ANY),
+    "copy": Scalar(np.asarray, _ANY),
     "floor": Scalar(np.floor, _FLOATS),
     "ceil": Scalar(np.ceil, _FLOATS),
     "round": Scalar(np.rint, _FLOATS),  # halves go to the even neighbour

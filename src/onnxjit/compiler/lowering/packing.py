@@ -18,6 +18,7 @@ _FEW_CHANNELS = 4
 
 def reshaped(x: Tensor, *shape: Size) -> Tensor:
     """A reshape that is known to be right, and so needs no guard."""
+    x = x.inputs[0] if isinstance(x.op, g.Reshape) else x
     return x if shape == x.shape else g.apply(g.Reshape(shape), x)
 
 
