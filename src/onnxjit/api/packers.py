@@ -9,16 +9,8 @@ from functools import partial
 
 import numpy as np
 
+from onnxjit.core.code_books import FP4_MAGNITUDES, NF4
 from onnxjit.core.dtypes import Array
-
-# The values that bitsandbytes' 4-bit codes stand for, by its number for the format.
-_FP4 = np.array([0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4])
-_NF4 = np.array(
-    [
-        *(-1.0, -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0.0),
-        *(0.07958030, 0.16093020, 0.24611230, 0.33791524, 0.44070983, 0.56261700, 0.72295684, 1.0),
-    ]
-)
 
 
 def _blocks(values: Array, size: int) -> Array:
@@ -120,7 +112,9 @@ def quantize_matmul_bnb4(
     blocks = _blocks(weights.astype(np.float32).ravel(), block_size)
     peaks = np.abs(blocks).max(axis=-1, keepdims=True)
     units = (blocks * _reciprocal(peaks)).ravel()
-    codes = _nearest(units, _NF4) if kind else _nearest(np.abs(units), _FP4) + 8 * (units < 0)
+    codes = (
+        _nearest(units, NF4) if kind else _nearest(np.abs(units), FP4_MAGNITUDES) + 8 * (units < 0)
+    )
     pairs = codes.reshape(-1, 2)[: (rows * columns + 1) // 2]
     _fill(packed, _pack(pairs[:, ::-1], 4))
     _fill(maxima, peaks)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import onnxjit.graph as g
+from onnxjit.core.code_books import CODE_BOOKS
 from onnxjit.core.dtypes import FLOAT32, INT32, UINT8, UINT32
 from onnxjit.core.sizes import equal
 from onnxjit.graph import Tensor
@@ -223,6 +224,30 @@ def matmul_nbits(
                 g.dequantize(g.unpack_bits(packed, bits)[:, :K], *parameters)
             )
     return g.narrow(y if bias is None else y + g.widen(bias), x.dtype)
+
+
+@contrib("MatMulBnb4")
+def matmul_bnb4(
+    x: Tensor,
+    packed: Tensor,
+    maxima: Tensor,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    transB: int = 1,
+    training_mode: int = 0,
+) -> Tensor:
+    """Blocks run on across the weights' rows, and a byte's high half comes first."""
+    if quant_type not in (0, 1) or block_size < 1:
+        raise ValueError(f"weights of type {quant_type} in blocks of {block_size} are not valid")
+    blocks = -(-N * K // block_size)
+    codes = g.reshape(g.unpack_bits(g.reshape(packed, [-(-N * K // 2), 1]), 4)[:, ::-1], [-1])
+    levels = g.take(g.constant(CODE_BOOKS[quant_type]), g.cast(codes[: N * K], INT32), 0)
+    scales = g.broadcast_to(g.reshape(g.widen(maxima), [blocks, 1]), [blocks, block_size])
+    weights = g.reshape(levels * g.reshape(scales, [-1])[: N * K], [N, K])
+    return g.narrow(g.widen(x) @ (g.swap_last(weights) if transB else weights), x.dtype)
 
 
 @contrib("GatherBlockQuantized")
