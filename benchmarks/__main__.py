@@ -3,52 +3,47 @@
 from __future__ import annotations
 
 import json
-import multiprocessing
-import statistics
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from benchmarks import contestant
 from benchmarks.workloads import WORKLOADS, Workload
 from onnxjit.native.system import usable_processors
+from onnxjit.tools.race import race
 
 PEERS = ("onnxruntime", "openvino")
+LOADERS = {"openvino": "benchmarks.contestant:openvino"}
 
 
 def measure(
     workload: Workload, runtimes: list[str], threads: int, rounds: int
 ) -> dict[str, dict[str, float]]:
-    model, feeds = workload.model(), workload.feeds()
-    rows, results, processes, times = {}, {}, {}, defaultdict(list)
-    with ExitStack() as stack:
-        for runtime in runtimes:
-            process = stack.enter_context(
-                ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            )
-            try:
-                seconds, peak, results[runtime] = process.submit(
-                    contestant.start, runtime, model, feeds, threads
-                ).result()
-            except Exception as failure:
-                typer.echo(f"{runtime} failed: {' '.join(str(failure).split())[:120]}", err=True)
-                continue
-            rows[runtime], processes[runtime] = {"start_s": seconds, "peak_mb": peak}, process
-        for _ in range(rounds):
-            for runtime, process in processes.items():
-                times[runtime] += process.submit(contestant.turn, 0.3).result()
-    for runtime, row in rows.items():
-        row["ms"] = 1000 * statistics.median(times[runtime])
-        pairs = zip(results[runtime], results.get("onnxruntime", []))
-        row["error"] = max(
-            (float(np.abs(a - b).max() / (np.abs(b).max() or 1)) for a, b in pairs), default=np.nan
-        )
-    return rows
+    figures, failures = race(
+        {name: LOADERS.get(name, name) for name in runtimes},
+        workload.model(),
+        workload.feeds(),
+        {"threads": threads},
+        seconds=0.3 * rounds,
+        reference="onnxruntime",
+    )
+    for runtime, failure in failures.items():
+        typer.echo(f"{runtime} failed: {' '.join(failure.split())[:120]}", err=True)
+    return {
+        runtime: {
+            "start_s": each.start_s,
+            "peak_mb": each.peak_mb or np.nan,
+            "ms": each.latency_ms["p50"],
+            "error": 0
+            if runtime == "onnxruntime"
+            else np.nan
+            if each.error is None
+            else each.error,
+        }
+        for runtime, each in figures.items()
+    }
 
 
 def main(

@@ -3,8 +3,12 @@
 import typer
 
 from onnxjit.cli import cache
+from onnxjit.cli.bench import bench
 from onnxjit.cli.exec import EXEC_SETTINGS, execute
+from onnxjit.cli.inspect import inspect
+from onnxjit.cli.profile import profile
 from onnxjit.cli.run import run
+from onnxjit.cli.test import test
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -15,5 +19,6 @@ def main() -> None:
 
 
 app.command("exec", context_settings=EXEC_SETTINGS)(execute)
-app.command()(run)
+for command in (run, test, bench, inspect, profile):
+    app.command()(command)
 app.add_typer(cache.app, name="cache")

@@ -18,7 +18,9 @@ from onnxjit.cli.common import (
     compiling,
     errors_as_messages,
     read_inputs,
+    require_folder_for,
 )
+from onnxjit.cli.output import printable
 from onnxjit.core.files import replacing
 
 
@@ -33,8 +35,7 @@ def run(
     """Run a model once, and show its outputs or save them."""
     with errors_as_messages():
         feeds = read_inputs(inputs)
-        if out is not None and not out.parent.is_dir():
-            raise ValueError(f"cannot write {out}: its folder does not exist")
+        require_folder_for(out)
         with compiling(model, SessionOptions(intra_op_num_threads=threads)) as session:
             results = dict(zip((x.name for x in session.get_outputs()), session.run(None, feeds)))
         if out is not None:
@@ -45,7 +46,7 @@ def run(
             if isinstance(value, np.ndarray)
             else type(value).__name__
         )
-        typer.echo(f"{name}: {kind}")
+        typer.echo(printable(f"{name}: {kind}"))
         if out is None:
             with np.printoptions(threshold=60, precision=5, suppress=True):
                 typer.echo(value)

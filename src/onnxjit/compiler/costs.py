@@ -19,7 +19,7 @@ def operations(form: Form) -> Size:
 
 def _operations(t: Tensor) -> Size:
     match t:
-        case Tensor(g.Map()):
+        case Tensor(g.Map(function)) if function != "copy":
             return t.size
         case Tensor(lowered.PackedProduct() | lowered.BlockProduct(), (left, *_)):
             return 2 * t.size * left.shape[-1]
