@@ -182,3 +182,18 @@ def requantize_in_one_step(t: Tensor) -> Tensor | None:
                     g.Broadcast(t.shape), scaled if bias is None else scaled + bias / step
                 )
     return None
+
+
+@RULES.on(g.Gather)
+def dequantize_only_what_is_gathered(t: Tensor) -> Tensor | None:
+    """Or every run would dequantise a whole table of embeddings."""
+    table, *indices = t.inputs
+    if not table.is_constant or (parts := _quantized(table)) is None:
+        return None
+
+    def gathered(x: Tensor) -> Tensor:
+        one = _without_repeats(x)
+        return g.reshape(one, []) if one.size == 1 else g.apply(t.op, x, *indices)
+
+    codes = g.apply(t.op, parts.codes, *indices)
+    return g.dequantize(codes, gathered(parts.scale), gathered(parts.zero))
