@@ -11,7 +11,7 @@ from typing import Any
 
 import onnxjit.graph as g
 from onnxjit.api.settings import Settings
-from onnxjit.api.variants import Findings, Interface, Variant
+from onnxjit.api.variants import Findings, Interface, Shared, Variant
 from onnxjit.cache.store import Store
 from onnxjit.compiler import Constants, compile_function
 from onnxjit.core.dtypes import DType
@@ -66,6 +66,7 @@ class Builder:
         findings: Findings,
         store: Store | None,
         progress: Progress,
+        shared: Shared = (),
     ) -> Variant:
         ports = [
             port
@@ -75,7 +76,7 @@ class Builder:
         function = trace_model(
             self.model, ports, outputs, g.Facts(findings.hints, findings.cases), feeds
         )
-        return self._compile(function, ports, outputs, store, progress)
+        return self._compile(function, ports, outputs, store, progress, shared)
 
     def let_go_of_files(self) -> None:
         for weight in self.model.weights:
@@ -92,21 +93,24 @@ class Builder:
         outputs: tuple[str, ...],
         store: Store | None,
         progress: Progress,
+        shared: Shared = (),
     ) -> Variant:
         start, settings = time.perf_counter(), self.settings
         function = optimize(function) if settings.optimized else function
+        names = tuple(port.name for port in ports)
         image = compile_function(
             function,
             host(),
             self.constants,
             reduced=settings.reduced,
+            shared={outputs.index(output): names.index(name) for output, name in shared},
             store=store,
             progress=progress,
         )
         LOGGER.info(
             "compiled %d kernels in %.2f s", len(image.kernels), time.perf_counter() - start
         )
-        return Variant(tuple(port.name for port in ports), outputs, image)
+        return Variant(names, outputs, image, shared)
 
 
 def _with_lengths(port: Port, fixed: Mapping[str, int]) -> Port:

@@ -16,7 +16,7 @@ import numpy as np
 from onnxjit.api import seeds
 from onnxjit.api.entries import ModelFiles
 from onnxjit.api.settings import Settings
-from onnxjit.api.variants import Findings, Interface, Variant
+from onnxjit.api.variants import Findings, Interface, Shared, Variant
 from onnxjit.cache import archive
 from onnxjit.cache.store import Store
 from onnxjit.core import locks
@@ -104,6 +104,7 @@ class Engine:
         feeds: Mapping[str, Any],
         outputs: tuple[str, ...],
         *controls: Array,
+        shared: Shared = (),
         through: Callable[..., list[Any] | Mismatch] = Program.run,
     ) -> list[Any]:
         """`feeds` come from `prepare_feeds`. `outputs` may name any value of the model."""
@@ -111,12 +112,14 @@ class Engine:
         candidates = [
             (v, p)
             for v, p in self.programs.items()
-            if (v.inputs, v.outputs) == (tuple(feeds), outputs)
+            if (v.inputs, v.outputs, v.shared) == (tuple(feeds), outputs, shared)
         ]
         for attempt in range(len(candidates) + _MOST_TRACES_FOR_A_RUN):
             fresh = attempt >= len(candidates)
             variant, program = (
-                self._compile_for(feeds, outputs, findings) if fresh else candidates[attempt]
+                self._compile_for(feeds, outputs, shared, findings)
+                if fresh
+                else candidates[attempt]
             )
             results = through(program, feeds, *controls)
             if not isinstance(results, Mismatch):
@@ -145,10 +148,12 @@ class Engine:
                 self._promote(variant, self._program(variant))
 
     def _compile_for(
-        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], findings: Findings
+        self, feeds: Mapping[str, Any], outputs: tuple[str, ...], shared: Shared, findings: Findings
     ) -> tuple[Variant, Program]:
         with locks.COMPILING:
-            variant = self.builder.build_for(feeds, outputs, findings, self._store, self._progress)
+            variant = self.builder.build_for(
+                feeds, outputs, findings, self._store, self._progress, shared
+            )
             self.compilations += 1
         return variant, self._program(variant)
 

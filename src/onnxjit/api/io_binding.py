@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 from onnxjit.api.devices import check_device
 from onnxjit.api.options import RunOptions
 from onnxjit.api.values import OrtValue, array_at, numeric_type
+from onnxjit.api.variants import Shared
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import ERRORS, detail
 
@@ -27,14 +29,41 @@ def run_into(
     options: RunOptions | None,
 ) -> list[Any]:
     """The named results, each in its buffer if it has one. A buffer may also be a feed."""
-    results = session._run(list(buffers), feeds, options)
+    if shared := _shared(feeds, buffers):
+        results = session._run_in_general(
+            session._checked_names(list(buffers)), feeds, options, shared
+        )
+        updated = {name for name, _ in shared}
+        pairs = zip(buffers.items(), results)
+        results = [buffer if x is None and name in updated else x for (name, buffer), x in pairs]
+    else:
+        results = session._run(list(buffers), feeds, options)
     for (name, buffer), result in zip(buffers.items(), results):
         if buffer is not None and _form(buffer) != _form(result):
             raise ValueError(f"output {name!r} is {_form(result)}, but its buffer {_form(buffer)}")
     for position, buffer in enumerate(buffers.values()):
-        if buffer is not None:
+        if buffer is not None and buffer is not results[position]:
             buffer[...], results[position] = results[position], buffer
     return results
+
+
+def _shared(feeds: Mapping[str, Any], buffers: Mapping[str, Array | None]) -> Shared:
+    """The buffers that are exactly one feed each, which a run may then update where they lie."""
+    arrays = {name: x for name, x in feeds.items() if isinstance(x, np.ndarray) and x.size}
+    starts = {x.ctypes.data: name for name, x in arrays.items()}
+    shared = []
+    for output, buffer in buffers.items():
+        if buffer is not None and (name := starts.get(buffer.ctypes.data)) is not None:
+            feed = arrays[name]
+            plain = buffer.flags.c_contiguous and buffer.flags.writeable and feed.dtype.isnative
+            if plain and _form(feed) == _form(buffer) and feed.dtype.kind not in "OUST":
+                shared.append((output, name))
+    # The feeds must not overlap, or updating one would change another.
+    spans = (
+        sorted((x.ctypes.data, x.ctypes.data + x.nbytes) for x in arrays.values()) if shared else []
+    )
+    apart = all(end <= start for (_, end), (start, _) in itertools.pairwise(spans))
+    return tuple(shared) if apart and all(x.flags.c_contiguous for x in arrays.values()) else ()
 
 
 def _form(value: Any) -> tuple[Any, ...]:

@@ -18,6 +18,7 @@ from onnxjit.api.feeds import prepare_feeds, require_inputs
 from onnxjit.api.io_binding import IOBinding
 from onnxjit.api.options import RunOptions, SessionOptions
 from onnxjit.api.values import OrtValue
+from onnxjit.api.variants import Shared
 from onnxjit.core import logs
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import Fail, InvalidArgument, detail, error
@@ -89,7 +90,7 @@ class InferenceSession:
                 computed = self._checked_names(output_names or ())
                 break
         for variant, program in self._engine.programs.items():
-            if program.is_numeric and variant.outputs == computed:
+            if program.is_numeric and variant.outputs == computed and not variant.shared:
                 results = (
                     program.call(input_feed)
                     if run_options is None
@@ -213,12 +214,16 @@ class InferenceSession:
         return names
 
     def _run_in_general(
-        self, outputs: tuple[str, ...], feeds: Mapping[str, Any], options: RunOptions | None
+        self,
+        outputs: tuple[str, ...],
+        feeds: Mapping[str, Any],
+        options: RunOptions | None,
+        shared: Shared = (),
     ) -> list[Any]:
         engine = self._engine
         feeds = prepare_feeds(feeds, engine.interface.inputs, engine.interface.overridable)
         with self._logging(options):
-            return engine.run(feeds, outputs, *_controls(options))
+            return engine.run(feeds, outputs, *_controls(options), shared=shared)
 
     def _check_shapes(self, results: Sequence[Any], options: RunOptions | None) -> None:
         """Warn, once for each output, of a declared shape that a result does not have."""

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from onnxjit.core.ports import Metadata, Port
 from onnxjit.native.image import Image
 from onnxjit.native.program import Mismatch
 
 _MOST_VERSIONS_OF_A_BODY = 32
+
+Shared: TypeAlias = tuple[tuple[str, str], ...]
+"""Outputs, each with the input whose memory the caller has bound it to."""
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Variant:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     image: Image
+    shared: Shared = ()
 
 
 @dataclass

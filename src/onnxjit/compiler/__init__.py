@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from onnxjit.cache.store import Store
 from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.emitter import emit
 from onnxjit.compiler.finishers import split_finishers
+from onnxjit.compiler.in_place import update_in_place
 from onnxjit.compiler.lowering import lower
 from onnxjit.dsl import Routine, Target, with_callees
 from onnxjit.graph import Function
@@ -24,6 +25,7 @@ def compile_function(
     constants: Constants,
     *,
     reduced: bool = False,
+    shared: Mapping[int, int] | None = None,
     store: Store | None = None,
     progress: Callable[[int, int], None] | None = None,
     inspect: Callable[[Routine], None] | None = None,
@@ -32,6 +34,7 @@ def compile_function(
 
     `progress` is told how many routines are done, and of how many. `inspect` sees each kernel.
     """
+    function, in_place = update_in_place(function, shared) if shared else (function, [])
     function, finishers = split_finishers(function)
     objects: dict[str, Future[bytes]] = {}
     with ThreadPoolExecutor(1, "onnxjit-llvm") as background:
@@ -46,7 +49,7 @@ def compile_function(
                         inspect(routine)
 
         image, needed = emit(lower(function, target, constants, reduced=reduced), target, submit)
-        image.finishers = finishers
+        image.finishers, image.in_place = finishers, in_place
         image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
         for name, code in objects.items():
             image.objects[name] = code.result()

@@ -9,6 +9,7 @@ import onnxjit.graph as g
 from onnxjit.compiler import costs
 from onnxjit.compiler.codegen import Form, Kernel, kind_of, write_kernel
 from onnxjit.compiler.fusion import Group, fuse
+from onnxjit.compiler.in_place import Overwrite
 from onnxjit.compiler.memory import plan_stage
 from onnxjit.compiler.waves import in_waves
 from onnxjit.core.layout import flatten
@@ -147,7 +148,10 @@ class _Emitter:
             lives: dict[Tensor, tuple[int, int]] = {}
             for first, wave in enumerate(waves, number):
                 for group in wave if isinstance(wave, list) else ():
-                    lives.setdefault(group.target, (first, last_use[group.target]))
+                    if isinstance(group.target.op, Overwrite):
+                        self._addresses[group.target] = self.address(group.target.inputs[0])
+                    else:
+                        lives.setdefault(group.target, (first, last_use[group.target]))
             for tensor in [x for x in lives if x in results]:
                 asm.emit(Code.RESERVE, results[tensor], asm.size(_bytes(tensor.type)), _TWICE)
                 del lives[tensor]

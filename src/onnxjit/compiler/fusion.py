@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 import onnxjit.graph as g
 from onnxjit.compiler.catalog import CATALOG, IN_PLACE, MEMORY, OFTEN
 from onnxjit.compiler.constants import worth_folding
+from onnxjit.compiler.in_place import Overwrite
 from onnxjit.compiler.lowered import Rejoin, Result
 from onnxjit.core.sizes import Index
 from onnxjit.graph import Function, Tensor
@@ -107,7 +108,7 @@ class _Fusion:
         self._join(tensor, _Use(group))
         return (
             [self._copy(tensor, tensor.inputs[0], origin), group]
-            if group.updates_target
+            if group.updates_target and not isinstance(op, Overwrite)
             else [group]
         )
 

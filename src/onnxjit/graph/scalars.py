@@ -63,7 +63,7 @@ def convert(x: Array, dtype: DType) -> Array:
     if source.is_float and dtype.is_integer:
         if dtype.bits <= 16:  # whose limits every float type holds exactly
             x = np.nan_to_num(np.asarray(np.clip(x, dtype.lowest, dtype.highest)), copy=False)
-            return x.astype(dtype.arithmetic.numpy).astype(dtype.numpy, copy=False)
+            return np.asarray(x.astype(dtype.arithmetic.numpy), dtype.numpy)
         wide = np.nan_to_num(x.astype(np.float64))
         too_high = wide >= float(dtype.highest)
         result = np.where(too_high, 0, np.maximum(wide, dtype.lowest)).astype(dtype.numpy)

@@ -75,6 +75,8 @@ def _finished_call(
         for position, slot in enumerate(image.outputs):
             if slot.dtype.kind == "handle":
                 results[position] = handles.decode(results[position], slot.dtype)
+        for position in image.in_place:
+            results[position] = None
         for position, finish in image.finishers.items():
             [results[position]] = finish(results[position])
     return results

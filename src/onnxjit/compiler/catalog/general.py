@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnxjit.graph as g
 from onnxjit import dsl
 from onnxjit.compiler.catalog.table import IN_PLACE, OFTEN, ONCE, kernel
+from onnxjit.compiler.in_place import Overwrite
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Index
 from onnxjit.kernels import attention, reduction, rows, scatter, sort
@@ -32,6 +33,7 @@ def sort_order(work: Work, op: g.SortOrder, sink: Sink, x: Source) -> None:
     sort.sort_order(work, sink, x, op.descending)
 
 
+@kernel(Overwrite, IN_PLACE, ONCE, OFTEN)
 @kernel(g.Scatter, IN_PLACE, ONCE, OFTEN)
 def scatter_into(
     work: Work, op: g.Scatter, table: Memory, updates: Source, *indices: Source

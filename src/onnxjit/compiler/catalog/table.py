@@ -43,4 +43,8 @@ CATALOG: dict[type[g.Op], Entry] = {}
 def kernel(
     op: type[g.Op], *readings: Reading, accepts: Callable[[g.Tensor], bool] = lambda _: True
 ) -> Callable[[Callable[..., None]], Any]:
-    return lambda write: CATALOG.setdefault(op, Entry(write, readings, accepts))
+    def register(write: Callable[..., None]) -> Callable[..., None]:
+        CATALOG[op] = Entry(write, readings, accepts)
+        return write
+
+    return register

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import INT64
-from onnxjit.core.sizes import Size, equal, maximum
+from onnxjit.core.sizes import Size, equal
 from onnxjit.graph import Tensor
 from onnxjit.ops import heads
 from onnxjit.ops.contrib.quantized import contrib
@@ -19,8 +19,9 @@ def _updated(past: Tensor | None, new: Tensor, starts: Tensor, total: Size) -> T
     all_at_the_end = g.reduce(starts, "minimum") >= length
     if g.assume(equal(total, length + new.shape[2])) and g.assume(g.size_of(all_at_the_end) >= 1):
         return heads.appended(past, new)
-    longer = g.pad(past, [0] * 4, [0, 0, maximum(total - length, 0), 0])
-    return heads.written(longer, new, starts)
+    if not g.assume(total <= length):
+        past = g.pad(past, [0] * 4, [0, 0, total - length, 0])
+    return heads.written(past, new, starts)
 
 
 def _evicted(count: Tensor, capacity: Size, window: int) -> Tensor:
