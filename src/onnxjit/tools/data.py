@@ -80,7 +80,8 @@ def _value(proto: Any, file: Path) -> Any:
 def read_feeds(path: Path, body: Body) -> dict[str, Any]:
     """From a folder of input_N.pb files, or from a .npz file."""
     if path.is_dir():
-        if not (feeds := read_values(path, "input", required_inputs(body), body.inputs)):
+        ports = required_inputs(body)
+        if not (feeds := read_values(path, "input", ports, body.inputs)) and ports:
             raise ValueError(f"{path} holds no input_N.pb")
         return feeds
     with path.open("rb") as stream:

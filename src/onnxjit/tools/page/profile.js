@@ -55,7 +55,7 @@ function showTip(launch, event) {
   add(tip, "strong", {}, launch.name);
   add(tip, "small", {}, `${launch.kind} · ${launch.operators} · ${launch.shape}`);
   add(tip, "div", {}, `${time(launch.ms)} in ${counted(launch.calls, "call")}, ${percent(launch.ms / total)} of the kernels' time`);
-  add(tip, "div", {}, `${operations(launch.operations)} at ${short(launch.gflops)} GFLOP/s`);
+  if (launch.operations) add(tip, "div", {}, `${operations(launch.operations)} at ${short(launch.gflops)} GFLOP/s`);
   add(tip, "div", {}, `${bytes(launch.bytes)} at ${short(launch.gbps)} GB/s`);
   add(tip, "div", {}, `${percent(launch.of_limit)} of the ${launch.bound} limit`);
   tip.hidden = false;
