@@ -42,8 +42,9 @@ def test_tolerances_come_from_options_before_the_case(command):
     Path("c/data.json").write_text('{"rtol": 0.01}', "utf-8-sig")
     command("test c")
     command("test c --rtol 1e-4", 1)
-    Path("c/data.json").write_text("rtol = 1")
-    assert "data.json" in command("test c", 1)
+    for text in "rtol = 1", '{"atol": Infinity}':
+        Path("c/data.json").write_text(text)
+        assert "data.json" in command("test c", 1)
 
 
 def test_files_go_by_name_and_else_by_number(command):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -84,6 +85,8 @@ class Checker:
         try:
             own = json.loads(file.read_bytes()) if file.exists() else {}
             rtol, atol = (float(own.get(name, TOLERANCE)) for name in ("rtol", "atol"))
+            if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
+                raise ValueError(f"they are {rtol} and {atol}, but must be finite and not negative")
         except (ValueError, TypeError, AttributeError) as failure:
             raise ValueError(f"cannot read rtol and atol from {file.name}: {failure}") from None
         return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
