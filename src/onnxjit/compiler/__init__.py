@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from onnxjit.cache.store import Store
 from onnxjit.compiler.constants import Constants
@@ -11,6 +11,7 @@ from onnxjit.compiler.emitter import emit
 from onnxjit.compiler.finishers import split_finishers
 from onnxjit.compiler.in_place import update_in_place
 from onnxjit.compiler.lowering import lower
+from onnxjit.core.background import background
 from onnxjit.dsl import Routine, Target, with_callees
 from onnxjit.graph import Function
 from onnxjit.native import llvm
@@ -37,14 +38,12 @@ def compile_function(
     function, in_place = update_in_place(function, shared) if shared else (function, [])
     function, finishers = split_finishers(function)
     objects: dict[str, Future[bytes]] = {}
-    with ThreadPoolExecutor(1, "onnxjit-llvm") as background:
+    with background("onnxjit-llvm") as start:
 
         def submit(kernel: Routine) -> None:
             for routine in with_callees([kernel]):
                 if routine.name not in objects:
-                    objects[routine.name] = background.submit(
-                        llvm.object_code, routine, target, store
-                    )
+                    objects[routine.name] = start(llvm.object_code, routine, target, store)
                     if inspect is not None:
                         inspect(routine)
 

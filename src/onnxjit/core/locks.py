@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging  # noqa: F401  (its hook must be older than ours, so that a fork takes its lock last)
 import os
 import threading
 
