@@ -7,13 +7,15 @@ and wraps the results' blocks as arrays. It uses only the stable parts of the tw
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from onnxjit import dsl
 from onnxjit.core.dtypes import INT32, INT64, DType
 from onnxjit.dsl import External, Pointer, Value
-from onnxjit.native import heap, system
+from onnxjit.native import heap, pool, system
 from onnxjit.native.driver import Frame, Status, drive
 from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
+from onnxjit.native.watch import Watch
 
 MOST_AXES = 64
 _EQUAL = 2
@@ -86,10 +88,11 @@ def _ports(first: Value, count: Value) -> Iterator[tuple[Value, Port, Pointer]]:
 
 @dsl.subroutine(INT64, WORDS, INT64, returns=INT64)
 def call(owner: Value, arguments: Pointer, count: Value) -> Value:
-    """`call(feeds[, controls])`, where `owner` and `controls` are arrays that hold those records.
+    """`call(feeds[, controls[, host]])`, where `owner` and `controls` are arrays of those records.
 
     It returns the list of results; or None if the feeds are not exactly the arrays that the
-    program takes; or, if the run stopped early, its registers as bytes.
+    program takes; or, if the run stopped early, its registers as bytes. What a signal's handler or
+    `host(frame, number)` raises, it raises.
     """
     program, feeds = Descriptor(ArrayObject(owner).data), arguments[0]
     with dsl.when(_python("PyDict_Size", feeds).differs(program.input_count)):
@@ -102,15 +105,18 @@ def call(owner: Value, arguments: Pointer, count: Value) -> Value:
     system.memcpy(registers, program.registers, size)
     frame, arrays = Frame(registers), registers + program.register_count
     _read_feeds(program, feeds, registers, arrays)
+    watch = Watch(pool.Crew(frame.crew).watch)
     with dsl.when(count > 1):
         controls = Controls(ArrayObject(arguments[1]).data)
-        frame.cancel, frame.profile = controls.cancel, controls.profile
+        watch.cancel, frame.profile = controls.cancel, controls.profile
+    with dsl.when(count > 2):
+        frame.host, frame.host_state = _call_host.address().integer, arguments[2]
     frame.run_number, frame.seed = words_at(program.runs)[0], words_at(program.runs)[1]
     words_at(program.runs)[0] = frame.run_number + 1
     handles_signals = _python("PyThread_get_thread_ident", returns=INT32).equals(
         Pointer.at(program.main_thread, INT32)[0]
     )
-    frame.poll = dsl.select(handles_signals, _check_signals.address().integer, 0)
+    watch.poll = dsl.select(handles_signals, _check_signals.address().integer, 0)
 
     for number in dsl.loop(dsl.as_size(program.input_count)):  # another thread may empty the dict
         _python("Py_IncRef", arrays[number], returns=None)
@@ -123,7 +129,8 @@ def call(owner: Value, arguments: Pointer, count: Value) -> Value:
     result = dsl.Variable(word(0))
     with dsl.when(frame.status.equals(Status.DONE)):
         result.value = _wrap_results(program, registers)
-    with dsl.when(frame.status.differs(Status.DONE) & frame.status.differs(Status.INTERRUPTED)):
+    raised = frame.status.equals(Status.INTERRUPTED) | frame.status.equals(Status.HOST_FAILED)
+    with dsl.when(frame.status.differs(Status.DONE) & ~raised):
         result.value = _python("PyBytes_FromStringAndSize", registers, size)
     for number in dsl.loop(dsl.as_size(program.block_count)):
         heap.release(registers[words_at(program.blocks)[number]])
@@ -203,7 +210,26 @@ def _drop_capsule(capsule: Value) -> None:
 @dsl.subroutine(returns=INT64)
 def _check_signals() -> Value:
     """Python's handler for Ctrl-C only runs when asked to."""
-    state = dsl.cast(_python("PyGILState_Ensure", returns=INT32), INT64)
-    raised = _python("PyErr_CheckSignals", returns=INT32)
-    _python("PyGILState_Release", state, returns=None)
+    with _holding_the_gil():
+        raised = _python("PyErr_CheckSignals", returns=INT32)
     return dsl.cast(raised, INT64)
+
+
+@dsl.subroutine(WORDS, INT64, returns=INT64)
+def _call_host(frame: Pointer, number: Value) -> Value:
+    """A callback of ctypes would swallow a KeyboardInterrupt that comes as the function begins."""
+    with _holding_the_gil():
+        arguments, result = dsl.local(INT64, 2), dsl.Variable(word(0))
+        arguments[0], arguments[1] = (_python("PyLong_FromLongLong", x) for x in (frame, number))
+        with dsl.when(arguments[0].differs(0) & arguments[1].differs(0)):
+            result.value = _python("PyObject_Vectorcall", Frame(frame).host_state, arguments, 2, 0)
+        for reference in arguments[0], arguments[1], result.value:
+            _python("Py_DecRef", reference, returns=None)
+    return dsl.cast(result.value.equals(0), INT64)
+
+
+@contextmanager
+def _holding_the_gil() -> Iterator[None]:
+    state = dsl.cast(_python("PyGILState_Ensure", returns=INT32), INT64)
+    yield
+    _python("PyGILState_Release", state, returns=None)

@@ -15,11 +15,12 @@ from onnxjit.core.dtypes import BOOL, INT64
 from onnxjit.dsl import Pointer, Value
 from onnxjit.native import heap, pool, system
 from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
+from onnxjit.native.watch import CYCLES_BETWEEN_LOOKS, Watch, must_stop
 
 MOST_JOBS = 8
 _CYCLES_WORTH_A_TEAM = 150_000
-_CYCLES_BETWEEN_POLLS = 300_000_000
 _JUMP_CYCLES = 200
+_BYTES_PER_CYCLE = 4
 
 
 class Code(IntEnum):
@@ -63,14 +64,12 @@ class Frame(Record):
     """Of the instruction that stopped the run."""
     run_number = Word()
     seed = Word()
-    cancel = Word()
-    """The address of a word that stops the run once it is not zero, or zero."""
     profile = Word()
     """The address of a start, a duration and a count for each launch, or zero."""
     host = Word()
     """`int64 (int64 *frame, int64 number)`, which gives zero for success."""
-    poll = Word()
-    """`int64 ()`, called now and then, which gives zero to carry on. Or zero."""
+    host_state = Word()
+    """For `host` to use as it likes."""
     arguments = Word()
     """The first of the registers that a launch gathers its arguments in."""
     crew = Field(pool.Crew.words)
@@ -80,7 +79,8 @@ class _Machine:
     def __init__(self, registers: Pointer, code: Pointer) -> None:
         self.frame, self.registers, self.code = Frame(registers), registers, code
         self.crew = pool.Crew(self.frame.crew)
-        self.position, self.cycles, self.unpolled = (dsl.Variable(word(0)) for _ in range(3))
+        self.watch = Watch(self.crew.watch)
+        self.position, self.cycles, self.unwatched = (dsl.Variable(word(0)) for _ in range(3))
         self.jobs = dsl.local(INT64, MOST_JOBS * pool.Job.words)
         self.waiting, self.gathered = dsl.Variable(word(0)), dsl.Variable(word(0))
         self.status = dsl.Variable(word(Status.DONE))
@@ -131,7 +131,8 @@ class _Machine:
         return 3
 
     def jump_unless(self) -> Value:
-        self.spend(word(_JUMP_CYCLES))
+        self.unwatched.value += _JUMP_CYCLES
+        self.look()
         return dsl.select(self[0] > 0, 3, self.number(1) - self.position.value)
 
     def reserve(self) -> int:
@@ -159,6 +160,7 @@ class _Machine:
         self.fail_if(self[0].equals(0), Status.OUT_OF_MEMORY)
         with dsl.when(self[0].differs(0)):
             system.memcpy(self[0] + self[1], self[2], self[3])
+        self.unwatched.value += self[3] / _BYTES_PER_CYCLE
         return 5
 
     def launch(self) -> Value:
@@ -171,13 +173,15 @@ class _Machine:
             self[operand] for operand in range(2, 6)
         )
         job.arguments, job.position = arguments.integer, self.position.value
+        job.crew = self.crew.pointer.integer
         self.waiting.value += 1
         self.gathered.value += 2 + count
         shareable = (job.tasks > 1) | (self.waiting.value > 1)
         self.cycles.value += dsl.select(shareable, dsl.minimum(job.cycles, _CYCLES_WORTH_A_TEAM), 0)
-        self.spend(job.cycles)
+        self.unwatched.value += dsl.minimum(job.cycles, CYCLES_BETWEEN_LOOKS) + _JUMP_CYCLES
         with dsl.when(self.number(1).equals(0) | self.frame.profile.differs(0)):
             self._run_waiting_jobs()
+            self.look()
         return 8 + count
 
     def _run_waiting_jobs(self) -> None:
@@ -218,14 +222,12 @@ class _Machine:
     def finish(self) -> int:
         return 0
 
-    def spend(self, cycles: Value) -> None:
-        """Count work done, and look for a reason to stop."""
-        with dsl.when(self.frame.cancel.differs(0)):
-            self.fail_if(words_at(self.frame.cancel).load_atomic().differs(0), Status.CANCELLED)
-        self.unpolled.value += cycles
-        with dsl.when((self.unpolled.value > _CYCLES_BETWEEN_POLLS) & self.frame.poll.differs(0)):
-            self.unpolled.value = word(0)
-            self.fail_if(dsl.call_address(self.frame.poll, INT64).differs(0), Status.INTERRUPTED)
+    def look(self) -> None:
+        """Stop if asked to. It always looks after a job that was long enough to be cut short."""
+        with dsl.when((self.unwatched.value > CYCLES_BETWEEN_LOOKS) | self.watch.cancel.differs(0)):
+            self.unwatched.value = word(0)
+            self.fail_if(must_stop(self.watch.pointer, 1).differs(0), Status.CANCELLED)
+            self.fail_if(self.watch.interrupted[0].differs(0), Status.INTERRUPTED)
 
 
 @dsl.subroutine(WORDS, WORDS)
@@ -239,6 +241,7 @@ def drive(registers: Pointer, code: Pointer) -> None:
             distance.value = word(step) if isinstance(step, int) else step
         running.leave_if(opcode.equals(Code.FINISH) | machine.status.value.differs(Status.DONE))
         machine.position.value += distance.value
+    machine.fail_if(machine.watch.interrupted[0].differs(0), Status.INTERRUPTED)
     machine.frame.status, machine.frame.position = machine.status.value, machine.position.value
     pool.dismiss(machine.crew.pointer)
     heap.release(machine.crew.scratch[0])

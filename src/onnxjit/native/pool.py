@@ -1,10 +1,10 @@
 """The thread pool: one for the process, in generated code.
 
 A run recruits idle workers into a team and gives each a seat. A launch cuts some jobs into
-chunks, each with a share of every job, and deals them to the seats.
- Everyone, the caller too, takes chunks from the front of their own seat and then from
-the back of the others'. The caller waits for chunks, never for threads, so a worker that is asleep
-or descheduled delays nobody. Workers spin during a run, and park soon after it.
+chunks, each with a share of every job, and deals them to the seats. Everyone, the caller too, takes
+chunks from the front of their own seat and then from the back of the others'. The caller waits for
+chunks, never for threads, so a worker that is asleep or descheduled delays nobody. Workers spin
+during a run, and park soon after it.
 
 Teams are never freed, and a job is read only after claiming one of its chunks. So a worker that
 is late to notice the end of a run can at worst help the next.
@@ -12,12 +12,15 @@ is late to notice the end of a run can at worst help the next.
 
 from __future__ import annotations
 
+from functools import partial
+
 from onnxjit import dsl
 from onnxjit.core.dtypes import INT64
 from onnxjit.dsl import Pointer, Value
 from onnxjit.native import heap, system
 from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
 from onnxjit.native.spinning import pause, spin_until
+from onnxjit.native.watch import CYCLES_BETWEEN_LOOKS, Watch, must_stop
 
 MOST_THREADS = 512
 PATIENCE = 2048
@@ -43,6 +46,7 @@ class Job(Record):
     scratch_bytes = Word()
     position = Word()
     """Of its instruction, for reporting a fault."""
+    crew = Word()
 
 
 class Team(Record):
@@ -87,6 +91,7 @@ class Crew(Record):
     counted = Word()
     """What it has added to `Process.busy`."""
     scratch = Field()
+    watch = Field(Watch.words)
 
 
 @dsl.subroutine(WORDS)
@@ -144,13 +149,16 @@ def dismiss(pointer: Pointer) -> None:
 
 @dsl.subroutine(WORDS, WORDS, INT64, returns=INT64)
 def launch(pointer: Pointer, jobs: Pointer, count: Value) -> Value:
-    """Run every task of some independent jobs once. Returns zero if there was no memory for it."""
+    """Run every task of some independent jobs once. Returns zero if there was no memory for it.
+
+    Long jobs are left unfinished if the crew's watch says to stop.
+    """
     crew, tasks, cycles = Crew(pointer), dsl.Variable(word(0)), dsl.Variable(word(0))
     memory = Process(crew.process).heap
     for turn in dsl.loop(dsl.as_size(count)):
         job = Job(jobs + turn * Job.words)
         tasks.value += job.tasks
-        cycles.value += job.cycles
+        cycles.value += dsl.minimum(job.cycles, 1 << 56)
     chunks = dsl.minimum(
         dsl.minimum(tasks.value, cycles.value / _CHUNK_CYCLES), crew.counted * _CHUNKS_PER_SEAT
     )
@@ -168,9 +176,14 @@ def launch(pointer: Pointer, jobs: Pointer, count: Value) -> Value:
         seat.unfinished.store_atomic(end - first, fenced=False)
         seat.chunks.store_atomic(first << 32 | end, fenced=False)
     _drain(team.pointer, 0, memory, crew.scratch)
+
+    def is_finished(seat: Seat) -> Value:
+        with dsl.when(cycles.value > CYCLES_BETWEEN_LOOKS):
+            must_stop(crew.watch, 1)  # only this thread can tell the workers of a signal
+        return seat.unfinished.load_atomic().equals(0)
+
     for turn in dsl.loop(dsl.as_size(seats)):
-        seat = Seat.item(team.seats, dsl.value_of(turn))
-        spin_until(lambda seat=seat: seat.unfinished.load_atomic().equals(0))  # type: ignore[misc]
+        spin_until(partial(is_finished, Seat.item(team.seats, dsl.value_of(turn))))
     return 1 - team.out_of_memory
 
 
@@ -192,15 +205,25 @@ def _run_chunk(
             with dsl.when(job.scratch_bytes.differs(0)):
                 with dsl.when(heap.reserve(memory, scratch, job.scratch_bytes, 1).equals(0)):
                     dsl.give(word(0))
-            dsl.call_address(
-                job.kernel,
-                None,
-                words_at(job.arguments),
-                begin.value,
-                end.value,
-                words_at(scratch[0]),
-            )
+            _run_tasks(job, begin.value, end.value, scratch)
     return word(1)
+
+
+def _run_tasks(job: Job, begin: Value, end: Value, scratch: Pointer) -> None:
+    """A long job goes in pieces, with a look at the watch before each."""
+    done, crew = dsl.Variable(begin), Crew(job.crew)
+    with dsl.repeat() as pieces:
+        stop = dsl.Variable(end)
+        with dsl.when(job.cycles > CYCLES_BETWEEN_LOOKS):
+            on_own_thread = dsl.cast(scratch.integer.equals(crew.scratch.integer), INT64)
+            pieces.leave_if(must_stop(crew.watch, on_own_thread).differs(0))
+            piece = job.tasks / (job.cycles / CYCLES_BETWEEN_LOOKS) + 1
+            stop.value = done.value + dsl.minimum(piece, end - done.value)
+        dsl.call_address(
+            job.kernel, None, words_at(job.arguments), done.value, stop.value, words_at(scratch[0])
+        )
+        done.value = stop.value
+        pieces.leave_if(done.value >= end)
 
 
 def _waiting(chunks: Value) -> Value:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from onnxjit.core.errors import ERRORS, Fail, InvalidArgument, RuntimeException,
 from onnxjit.core.sizes import describe
 from onnxjit.native import loader, pool
 from onnxjit.native.assembler import UNSET
-from onnxjit.native.binding import Descriptor
+from onnxjit.native.binding import Controls, Descriptor
 from onnxjit.native.driver import Frame, Status
 from onnxjit.native.handles import Handles
 from onnxjit.native.image import HostCall, Image, Slot
@@ -24,7 +23,7 @@ from onnxjit.native.runtime import runtime
 
 _LOWEST_ADDRESS = 8
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS)).cast("B")
-_HOST = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_NO_CONTROLS = np.zeros(Controls.words, np.int64)
 
 
 @dataclass(frozen=True)
@@ -35,29 +34,6 @@ class Mismatch:
     """The sizes that the run had found by then."""
     loop: str | None = None
     """The innermost loop that it was in."""
-
-
-class _Run(threading.local):
-    """What a call back into Python needs to know about the run on its thread."""
-
-    program: Program
-    handles: Handles
-    failure: BaseException | None = None
-
-
-_RUN = _Run()
-
-
-def _call_host(frame: int, number: int) -> int:
-    try:
-        _RUN.program.serve(frame, number, _RUN.handles)
-    except BaseException as failure:  # it cannot cross the native frames, so it waits for them
-        _RUN.failure = failure
-        return 1
-    return 0
-
-
-_HOST_CALLBACK = _HOST(_call_host)
 
 
 def _native(dtype: DType) -> np.dtype[Any]:
@@ -101,7 +77,6 @@ class Program:
             registers[register] = self._library.addresses[name]
         for register, array in image.constants.items():
             registers[register] = self._keep(self._constant(array))
-        registers[Frame.host] = ctypes.cast(_HOST_CALLBACK, ctypes.c_void_p).value or 0
         registers[Frame.crew + pool.Crew.process] = shared.process.ctypes.data
         registers[Frame.crew + pool.Crew.threads] = min(
             threads or shared.process[pool.Process.processors], pool.MOST_THREADS
@@ -142,16 +117,11 @@ class Program:
         handles = Handles(self._handles)
         pairs = zip(self._names, self.image.inputs)
         encoded = {name: handles.encode(feeds[name], slot.dtype) for name, slot in pairs}
-        outer = vars(_RUN).copy()  # a Python operator may run a model of its own
-        _RUN.program, _RUN.handles = self, handles
-        try:
-            results = _finished_call(self._native, self.image, handles, encoded, *controls)
-            if isinstance(results, list):
-                return results
-            return Mismatch({}) if results is None else self.explain(results)
-        finally:
-            vars(_RUN).clear()
-            vars(_RUN).update(outer)
+        arguments = encoded, *(controls or [_NO_CONTROLS]), partial(self._serve, handles)
+        results = _finished_call(self._native, self.image, handles, *arguments)
+        if isinstance(results, list):
+            return results
+        return Mismatch({}) if results is None else self.explain(results)
 
     def explain(self, snapshot: bytes) -> Mismatch:
         """Raise the error that stopped a run, unless it was a wrong guess."""
@@ -175,9 +145,6 @@ class Program:
                 raise error(InvalidArgument, f"{origin}: index {index} is out of range")
             case Status.CANCELLED:
                 raise error(Fail, "Exiting due to terminate flag being set to true.")
-            case Status.HOST_FAILED:
-                assert _RUN.failure is not None
-                raise _RUN.failure
         reason = (
             "a size overflows 64 bits"
             if status == Status.OVERFLOW
@@ -190,7 +157,7 @@ class Program:
         )
         raise error(RuntimeException, next((f"{site.origins[0]}: " for site in later), "") + reason)
 
-    def serve(self, frame: int, number: int, handles: Handles) -> None:
+    def _serve(self, handles: Handles, frame: int, number: int) -> None:
         """Run one of the program's steps in Python."""
         step: HostCall = self.image.host_calls[number]
         registers = _MEMORY[frame - _LOWEST_ADDRESS :][: 8 * len(self.image.registers)].cast("q")
