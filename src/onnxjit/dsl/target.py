@@ -27,7 +27,8 @@ class Target:
             width = 64 if {"avx512bw", "avx512vl"} <= features else 32 if "avx" in features else 16
             registers = 8 if triple.startswith("i686") else 32 if width == 64 else 16
             return Target(triple, cpu, features, width, registers, absent)
-        return Target(triple, cpu, features, 16, 32, absent)
+        # WebAssembly has no registers, but may be run on a processor with as few as 16.
+        return Target(triple, cpu, features, 16, 16 if triple.startswith("wasm") else 32, absent)
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -37,6 +38,16 @@ class Target:
     def lanes(self, dtype: DType) -> int:
         """The elements in a vector. Narrow types get as many as float32, to mix with it."""
         return self.vector_bytes // max(dtype.itemsize, 4)
+
+    @property
+    def system(self) -> str:
+        """Android counts as Linux."""
+        marks = {"windows": "windows", "apple": "macos", "wasm": "wasm"}
+        return next((name for mark, name in marks.items() if mark in self.triple), "linux")
+
+    @property
+    def address_bits(self) -> int:
+        return 32 if self.triple.startswith(("i686", "wasm32")) else 64
 
     @property
     def is_arm(self) -> bool:

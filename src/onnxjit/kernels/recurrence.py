@@ -20,7 +20,8 @@ def tiling_for(target: dsl.Target, dtype: DType, columns: int) -> Tiling:
     lanes, counts = target.lanes(dtype), (7, 6, 5, 4) if target.registers >= 32 else (4,)
     needed = -(-columns // lanes)
     count = min(needed, min(counts, key=lambda n: -needed % n))
-    return Tiling(dtype, min((target.registers - 1) // count - 1, _MOST_ROWS), count, lanes)
+    rows = max((target.registers - 1) // count - 1, 1)
+    return Tiling(dtype, min(rows, _MOST_ROWS), count, lanes)
 
 
 def recur(

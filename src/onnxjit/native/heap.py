@@ -41,7 +41,7 @@ class Header(Record):
         return Header(block - ALIGNMENT)
 
 
-def _size_class(size: Value) -> tuple[Value, Value]:
+def size_class(size: Value) -> tuple[Value, Value]:
     """The smallest class that holds a size, and that class's capacity."""
     zeros = dsl.effect(
         dsl.call_text("llvm.ctlz.i64", "i64", size - 1, dsl.constant(False, BOOL)), INT64
@@ -58,7 +58,7 @@ def acquire(pointer: Pointer, size: Value, doublings: Value) -> Value:
     with dsl.when((size < 0) | (size > _LARGEST)):
         dsl.give(word(0))
     with dsl.when(size > _SMALL):
-        first, capacity.value = _size_class(size)
+        first, capacity.value = size_class(size)
         found = dsl.Variable(word(0))
         with locked(heap.lock):
             stop = dsl.as_size(dsl.minimum(first + doublings * _STEPS + 1, _CLASSES))
@@ -91,7 +91,7 @@ def release(block: Value) -> None:
         system.free(header.allocation)
         dsl.give()
     heap = Heap(header.heap)
-    head = heap.lists + _size_class(header.capacity)[0]
+    head = heap.lists + size_class(header.capacity)[0]
     with locked(heap.lock):
         header.next, head[0] = head[0], block
         heap.kept_bytes += header.capacity

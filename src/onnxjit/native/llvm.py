@@ -25,7 +25,7 @@ def detect_host() -> Target:
         )
 
 
-def _new_machine(target: Target) -> Any:
+def _new_machine(target: Target, for_linking: bool = False) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     features = [f"+{name}" for name in sorted(target.features)]
@@ -34,9 +34,16 @@ def _new_machine(target: Target) -> Any:
         target.cpu,
         ",".join(features),
         opt=2,
-        reloc="static" if target.is_x86 else "default",
-        jit=True,
+        **_linking(target) if for_linking else _loading(target),
     )
+
+
+def _loading(target: Target) -> dict[str, Any]:
+    return {"reloc": "static" if target.is_x86 else "default", "jit": True}
+
+
+def _linking(target: Target) -> dict[str, Any]:
+    return {"reloc": "pic" if target.address_bits == 64 else "static", "codemodel": "default"}
 
 
 _machine = cache(_new_machine)
@@ -65,6 +72,18 @@ def object_code(routine: Routine, target: Target, store: Store | None = None) ->
 
 def assembly(routine: Routine, target: Target) -> str:
     return str(_emit(routine, target, lambda machine, module: machine.emit_assembly(module)))
+
+
+def linkable(text: str, target: Target, *, as_assembly: bool = False) -> bytes:
+    """A whole module as an object file for the target's linker, fit for a shared library."""
+    with locks.LLVM, llvm.create_context() as context:
+        machine = _machine(target, True)
+        head = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+        with llvm.parse_assembly(head + text, context) as module:
+            module.verify()
+            if as_assembly:
+                return str(machine.emit_assembly(module)).encode()
+            return bytes(machine.emit_object(module))
 
 
 def compile_all(routines: Iterable[Routine], target: Target) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""Everything that depends on the operating system: Linux, macOS and Windows.
+"""Everything that depends on the operating system: Linux, macOS, Windows and WebAssembly.
 
 The functions that take DSL values write code for the target's system, not the host's.
 """
@@ -14,89 +14,141 @@ import sys
 from pathlib import Path
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT32, INT64, DType
+from onnxjit.core.dtypes import INT32, INT64, UINT32, DType
 from onnxjit.dsl import ADDRESS, External, Pointer, Value
+from onnxjit.dsl.values import type_name
 
 LOADS_ELF = sys.platform == "linux" and os.uname().machine == "x86_64"
 SEMAPHORE_WORDS = 8
 HUGE_PAGE = 2 << 20
 _MADV_HUGEPAGE = 14
+_ALL_PROCESSOR_GROUPS = 0xFFFF
+_MACOS_PROCESSORS_ONLINE = 58
+_AFFINITY_WORDS = 64
 
-malloc = External("malloc", (INT64,), ADDRESS)
-calloc = External("calloc", (INT64, INT64), ADDRESS)
 free = External("free", (ADDRESS,))
-memcpy = External("memcpy", (ADDRESS, ADDRESS, INT64), ADDRESS)
+
+
+def malloc(size: Value | int) -> Value:
+    return call("malloc", _size(size), returns=ADDRESS)
+
+
+def calloc(count: Value | int, size: Value | int) -> Value:
+    return call("calloc", _size(count), _size(size), returns=ADDRESS)
+
+
+def memcpy(target: Pointer | Value, source: Pointer | Value, size: Value | int) -> None:
+    call("memcpy", target, source, size, returns=ADDRESS)
+
+
+def _size(size: Value | int) -> Value | int:
+    """One that a 32-bit system cannot express must fail there, and not wrap."""
+    if isinstance(size, int) or dsl.target().address_bits == 64:
+        return size
+    return dsl.select((size >> 32).equals(0), size, -1)
 
 
 def _system() -> str:
-    triple = dsl.target().triple
-    return "windows" if "windows" in triple else "macos" if "apple" in triple else "linux"
+    return dsl.target().system
 
 
-def _call(name: str, *arguments: Pointer | Value | int, returns: DType = INT32) -> Value:
-    """Integers are passed as machine words, which suits a narrower parameter too."""
-    kinds = tuple(ADDRESS if isinstance(x, Pointer) else INT64 for x in arguments)
-    return External(name, kinds, returns)(*arguments)
+def machine_word() -> DType:
+    return INT64 if dsl.target().address_bits == 64 else UINT32
+
+
+def call(name: str, *arguments: Pointer | Value | int, returns: DType = INT32) -> Value:
+    """A C function. All is passed as machine words, which suit a narrower parameter too.
+
+    A result of INT64 is a machine word as well.
+    """
+    word = machine_word()
+    integers = (x.integer if isinstance(x, Pointer) else x for x in arguments)
+    words = [dsl.constant(x, word) if isinstance(x, int) else dsl.cast(x, word) for x in integers]
+    kind = word if returns is INT64 else returns
+    # Windows' own functions, whose names have capitals, pop their arguments on 32-bit x86.
+    convention = "x86_stdcallcc " * (word is UINT32 and name[0].isupper())
+    dsl.builder().externals.add(name)
+    text = dsl.call_text(name, convention + type_name(kind), *words)
+    return dsl.cast(dsl.effect(text, kind), returns)
 
 
 def start_thread(function: Pointer, argument: Pointer) -> None:
     """If it fails, there is one thread fewer."""
     if _system() == "windows":
-        _call("CloseHandle", _call("CreateThread", 0, 0, function, argument, 0, 0, returns=INT64))
-    else:
-        _call("pthread_create", dsl.local(INT64, 1), 0, function, argument)
+        call("CloseHandle", call("CreateThread", 0, 0, function, argument, 0, 0, returns=INT64))
+    elif _system() != "wasm":
+        call("pthread_create", dsl.local(INT64, 1), 0, function, argument)
 
 
 def create_semaphore(storage: Pointer) -> None:
     match _system():
         case "windows":
-            storage[0] = _call("CreateSemaphoreA", 0, 0, 2**31 - 1, 0, returns=INT64)
+            storage[0] = call("CreateSemaphoreA", 0, 0, 2**31 - 1, 0, returns=INT64)
         case "macos":
-            storage[0] = _call("dispatch_semaphore_create", 0, returns=INT64)
-        case _:
-            _call("sem_init", storage, 0, 0)
+            storage[0] = call("dispatch_semaphore_create", 0, returns=INT64)
+        case "linux":
+            call("sem_init", storage, 0, 0)
 
 
 def wait_for(semaphore: Pointer) -> None:
     """It may return early."""
     match _system():
         case "windows":
-            _call("WaitForSingleObject", semaphore[0], -1)
+            call("WaitForSingleObject", semaphore[0], -1)
         case "macos":
-            _call("dispatch_semaphore_wait", semaphore[0], -1)
-        case _:
-            _call("sem_wait", semaphore)
+            call("dispatch_semaphore_wait", semaphore[0], -1)
+        case "linux":
+            call("sem_wait", semaphore)
 
 
 def signal(semaphore: Pointer) -> None:
     match _system():
         case "windows":
-            _call("ReleaseSemaphore", semaphore[0], 1, 0)
+            call("ReleaseSemaphore", semaphore[0], 1, 0)
         case "macos":
-            _call("dispatch_semaphore_signal", semaphore[0])
-        case _:
-            _call("sem_post", semaphore)
+            call("dispatch_semaphore_signal", semaphore[0])
+        case "linux":
+            call("sem_post", semaphore)
 
 
 def yield_processor() -> None:
-    _call("SwitchToThread" if _system() == "windows" else "sched_yield")
+    if _system() != "wasm":
+        call("SwitchToThread" if _system() == "windows" else "sched_yield")
 
 
 def nanoseconds() -> Value:
-    """A monotonic clock."""
+    """A monotonic clock, where there is one."""
+    if _system() == "wasm":
+        return dsl.constant(0, INT64)
     time = dsl.local(INT64, 2)
     if _system() == "windows":
-        _call("QueryPerformanceCounter", time)
-        _call("QueryPerformanceFrequency", time + 1)
+        call("QueryPerformanceCounter", time)
+        call("QueryPerformanceFrequency", time + 1)
         seconds = time[0] / time[1]
         return seconds * 10**9 + (time[0] - seconds * time[1]) * 10**9 / time[1]
-    _call("clock_gettime", 6 if _system() == "macos" else 1, time)
+    call("clock_gettime", 6 if _system() == "macos" else 1, time)
     return time[0] * 10**9 + time[1]
 
 
 def prefer_huge_pages(start: Value, length: Value) -> None:
     if _system() == "linux":
-        _call("madvise", start, length, _MADV_HUGEPAGE)
+        call("madvise", start, length, _MADV_HUGEPAGE)
+
+
+def count_processors() -> Value:
+    """For exported code, which has no Python to ask. It knows nothing of containers' quotas."""
+    match _system():
+        case "windows":
+            return dsl.cast(call("GetActiveProcessorCount", _ALL_PROCESSOR_GROUPS), INT64)
+        case "macos":
+            return call("sysconf", _MACOS_PROCESSORS_ONLINE, returns=INT64)
+        case "wasm":
+            return dsl.constant(1, INT64)
+    mask, count = dsl.local(INT64, _AFFINITY_WORDS), dsl.Variable(dsl.constant(0, INT64))
+    with dsl.when(call("sched_getaffinity", 0, 8 * _AFFINITY_WORDS, mask).equals(0)):
+        for number in dsl.loop(_AFFINITY_WORDS):
+            count.value += dsl.intrinsic("ctpop", mask[number])
+    return count.value
 
 
 def address_of(name: str) -> int | None:
