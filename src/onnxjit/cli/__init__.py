@@ -5,6 +5,7 @@ import typer
 from onnxjit.cli import cache
 from onnxjit.cli.bench import bench
 from onnxjit.cli.exec import EXEC_SETTINGS, execute
+from onnxjit.cli.export import export
 from onnxjit.cli.inspect import inspect
 from onnxjit.cli.profile import profile
 from onnxjit.cli.run import run
@@ -19,6 +20,6 @@ def main() -> None:
 
 
 app.command("exec", context_settings=EXEC_SETTINGS)(execute)
-for command in (run, test, bench, inspect, profile):
+for command in (run, test, bench, inspect, profile, export):
     app.command()(command)
 app.add_typer(cache.app, name="cache")

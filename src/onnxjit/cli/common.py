@@ -123,6 +123,11 @@ def session_options(threads: int, level: int, config: Sequence[str] | None) -> S
     return options
 
 
+def named_lengths(texts: Sequence[str] | None, option: str) -> dict[str, int]:
+    found = _assignments(texts, option, "NAME=N", r"(.+)[=:](\d+)")
+    return {name: int(text) for name, text in found.items()}
+
+
 def gather_feeds(
     model: Model,
     inputs: Sequence[str] | None,
@@ -137,12 +142,11 @@ def gather_feeds(
     listed = _assignments(
         shapes, "--shape", "INPUT=1,3,224,224", r"(.+)[=:]\[?((?:\d+(?:[,x] ?\d+)*)?)\]?"
     )
-    named = _assignments(lengths, "--dim", "NAME=N", r"(.+)[=:](\d+)")
     return complete_feeds(
         model.body,
         ({} if data is None else read_feeds(data, model.body)) | read_inputs(inputs),
         {name: list(map(int, re.findall(r"\d+", text))) for name, text in listed.items()},
-        {name: int(text) for name, text in named.items()},
+        named_lengths(lengths, "--dim"),
         seed,
     )
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from onnxjit.cli import common
+from onnxjit.cli.export import CpuOption
 from onnxjit.cli.output import printable
 
 
@@ -37,6 +38,11 @@ def test(
     threads: common.ThreadsOption = 0,
     level: common.LevelOption = 99,
     config: common.ConfigOption = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="TRIPLE", help="Export for this target, and run that, emulated."),
+    ] = None,
+    cpu: CpuOption = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List what passes too.")] = False,
 ) -> None:
     """Check models against the results in their test_data_set_* folders."""
@@ -52,6 +58,12 @@ def test(
             if not cases:
                 raise ValueError(f"no case in {root} is named {' or '.join(names)}")
         load = partial(in_session, common.session_options(threads, level, config))
+        if target is not None:
+            from onnxjit.export.emulation import loader_for
+
+            load = loader_for(target, cpu, threads, optimized=level > 0)
+        elif cpu is not None:
+            raise ValueError("--cpu needs --target")
         checker, failed = Checker(load, rtol, atol, repeats, concurrency), 0
         for case, problems in zip(cases, checker.check_all(cases, jobs)):
             failed += bool(problems)
