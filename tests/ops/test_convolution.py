@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.functions import noise
-from tests.models import agree, compilations, one_node
+from tests.models import agree, compilations, load, one_node
 
 
 @pytest.mark.parametrize(
@@ -41,3 +41,25 @@ def test_col2im_adds_blocks_that_overlap():
     inputs = noise(2, 18, 12), np.array([7, 5]), np.array([3, 2])
     attributes = {"pads": [1, 0, 1, 0], "strides": [2, 1], "dilations": [1, 2]}
     agree(*one_node("Col2Im", inputs, constant=[2], **attributes))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "strides", "dilations"),
+    [([3, 3], [2, 2], [1, 1]), ([2, 5], [3, 3], [1, 2]), ([4, 3], [4, 2], [6, 4])],
+)
+def test_conv_transpose_spreads_a_nan_only_as_far_as_its_taps(kernel, strides, dilations):
+    x, filters = noise(1, 2, 6, 7), noise(2, 3, *kernel)
+    x[0, 0, 1, 1], x[0, 1, 4, 5] = np.nan, np.inf
+    attributes = {"strides": strides, "dilations": dilations, "pads": [3, 1, 0, 4]}
+    agree(*one_node("ConvTranspose", [x, filters], constant=[1], **attributes))
+
+
+@pytest.mark.parametrize("constant", [[], [1]])
+@pytest.mark.parametrize("size", [1, 3])
+def test_conv_over_no_channels_gives_the_bias(constant, size):
+    inputs = noise(2, 0, 5, 5), noise(3, 0, size, size), noise(3)
+    model, feeds = one_node("Conv", inputs, constant=constant)
+    [y] = load(model).run(None, feeds)
+    np.testing.assert_array_equal(
+        y, np.broadcast_to(inputs[2][:, None, None], (2, 3, 6 - size, 6 - size))
+    )

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxjit.core.dtypes import Array
+from onnxjit.core.dtypes import INT64, Array
 from onnxjit.core.layout import Window
-from onnxjit.core.sizes import Size, clamp, equal
-from onnxjit.graph.arrays import expand_dims, slice_axis, squeeze
-from onnxjit.graph.folds import checked_windows, taps
-from onnxjit.graph.guards import fix, require
+from onnxjit.core.sizes import Size, equal, maximum, minimum
+from onnxjit.graph.arrays import expand_dims, merge_axes, squeeze
+from onnxjit.graph.folds import checked_windows, reduce, taps
+from onnxjit.graph.guards import assume, fix, require, size_of
+from onnxjit.graph.indexing import take
 from onnxjit.graph.ir import Op, Tensor, Type, apply
 from onnxjit.graph.maps import broadcast_shapes, common_type, narrow, widen
-from onnxjit.graph.movement import broadcast_to, pad, reshape, transpose
+from onnxjit.graph.movement import broadcast_to, concat, pad, replaced, reshape, transpose
+from onnxjit.graph.sources import constant
+
+_FEW_OUTPUTS = 16
 
 
 @dataclass(frozen=True)
@@ -92,52 +97,105 @@ def convolve(x: Tensor, filters: Tensor, windows: Sequence[Window], groups: int 
     return narrow(apply(Convolution(tuple(windows), groups), *_numeric(x, filters)), x.dtype)
 
 
+@dataclass
+class _Phases:
+    """Neighbouring places within a stride, which one plain window computes."""
+
+    first: int
+    taps: list[Sequence[int]]
+    """For each place, the taps that reach it."""
+    window: Window
+    """Its padding gives all the strides that any tap reaches."""
+
+
+def _phases_of(window: Window) -> list[_Phases]:
+    common = math.gcd(window.stride, window.dilation)
+    step, strides, runs = window.stride // common, -(-window.span // window.stride), list[_Phases]()
+    for tap in sorted(range(window.size)[:step], key=lambda n: n * window.dilation % window.stride):
+        delay, place = divmod(tap * window.dilation, window.stride)
+        taps = range(tap, window.size, step)[::-1]
+        plain = Window(len(taps), dilation=window.dilation // common)
+        plain = replace(plain, before=delay + plain.span - 1, after=strides - 1 - delay)
+        if runs and (runs[-1].window, runs[-1].first + len(runs[-1].taps)) == (plain, place):
+            runs[-1].taps.append(taps)
+        else:
+            runs.append(_Phases(place, [taps], plain))
+    return runs
+
+
+def _filled_out(window: Window) -> list[_Phases]:
+    """One window for all the places. The tap after the last stands for zero."""
+    strides = -(-window.size // window.stride)
+    taps = (
+        np.arange(strides * window.stride)
+        .clip(0, window.size)
+        .reshape(strides, -1)[::-1]
+        .T.tolist()
+    )
+    return [_Phases(0, taps, Window(strides, before=strides - 1, after=strides - 1))]
+
+
 def convolve_transposed(
     x: Tensor, filters: Tensor, windows: Sequence[Window], groups: int = 1
 ) -> Tensor:
     """Spread each pixel over the window that `convolve` would compute it from.
 
-    The padding is cropped from the result. The filters are laid out as for `convolve`. With a
-    stride, each phase of the result is a plain convolution, so no zeros are multiplied.
+    The padding is cropped from the result. The filters are laid out as for `convolve`. Each place
+    within a stride is a plain convolution with the taps that reach it.
     """
     count, outputs = len(windows), fix(filters.shape[-1])
-    phases: list[Window] = []
+    phases = [_phases_of(window) for window in checked_windows(windows)]
+    uneven = [
+        axis for axis, runs in enumerate(phases) if len(runs) > 1 and windows[axis].dilation == 1
+    ]
+    # Few outputs fill a vector only if the places share it. But zero taps would spread a NaN.
+    if uneven and outputs // groups <= _FEW_OUTPUTS and assume(size_of(_is_finite(x)) >= 1):
+        for axis in uneven:
+            zeros = [0] * filters.rank
+            filters = pad(filters, zeros, replaced(zeros, axis, 1))
+            phases[axis] = _filled_out(windows[axis])
     before: list[Size] = []
     after: list[Size] = []
-    for axis, window in enumerate(checked_windows(windows)):
-        stride, phase = window.stride, Window(window.size, dilation=window.dilation)
-        if stride > 1:
-            phase = Window(-(-window.span // stride))
-            filters = _spread(filters, axis, window.dilation, phase.size * stride)
-        crops = window.before, window.after + phase.span * stride - window.span
+    for window, runs in zip(windows, phases):
+        crops = window.before, window.after + -window.span % window.stride
         # Whole strides of the cropping are never computed.
-        first, last = (clamp(crop // stride, 0, phase.span - 1) for crop in crops)
-        phases.append(replace(phase, before=phase.span - 1 - first, after=phase.span - 1 - last))
-        before.append(first * stride - crops[0])
-        after.append(last * stride - crops[1])
-    strides = [window.stride for window in windows]
-    split = [n for phase, stride in zip(phases, strides) for n in (phase.size, stride)]
-    filters = reshape(filters, [*split, filters.shape[-2], groups, outputs // groups])
-    for axis in range(count):
-        filters = slice_axis(filters, 2 * axis, step=-1)
+        first, last = (maximum(crop // window.stride, 0) for crop in crops)
+        for run in runs:
+            first, last = minimum(first, run.window.before), minimum(last, run.window.after)
+        for run in runs:
+            old = run.window
+            run.window = replace(old, before=old.before - first, after=old.after - last)
+        before.append(first * window.stride - crops[0])
+        after.append(last * window.stride - crops[1])
+
+    def block(chosen: list[_Phases]) -> Tensor:
+        """As [batch, *(strides and places for each axis), groups, outputs in a group]."""
+        if (axis := len(chosen)) == count:
+            return _convolve_phases(x, filters, chosen, groups)
+        pieces, ends = [], [*(run.first for run in phases[axis][1:]), windows[axis].stride]
+        for run, end in zip(phases[axis], ends):
+            zeros = [0] * (piece := block([*chosen, run])).rank
+            unreached = replaced(zeros, 2 + 2 * axis, end - run.first - len(run.taps))
+            pieces.append(pad(piece, zeros, unreached))
+        return concat(pieces, 2 + 2 * axis)
+
+    y = block([])
+    space = (y.shape[1 + 2 * axis] * window.stride for axis, window in enumerate(windows))
+    return pad(reshape(y, [y.shape[0], *space, outputs]), [0, *before, 0], [0, *after, 0])
+
+
+def _convolve_phases(x: Tensor, filters: Tensor, chosen: Sequence[_Phases], groups: int) -> Tensor:
+    count, each = len(chosen), filters.shape[-1] // groups
+    filters = reshape(filters, [*filters.shape[:-1], groups, each])
+    for axis, run in enumerate(chosen):
+        filters = take(filters, constant(np.transpose(run.taps), INT64), 2 * axis)
     evens, odds = range(0, 2 * count, 2), range(1, 2 * count, 2)
     filters = transpose(filters, [*evens, 2 * count, 2 * count + 1, *odds, 2 * count + 2])
-    y = convolve(x, reshape(filters, [*filters.shape[: count + 1], -1]), phases, groups)
-    batch, *space, _ = y.shape
-    y = reshape(y, [batch, *space, groups, *strides, outputs // groups])
+    y = convolve(x, merge_axes(filters, count + 1), [run.window for run in chosen], groups)
+    y = reshape(y, [*y.shape[:-1], *filters.shape[count + 1 :]])
     interleaved = [a for axis in range(count) for a in (1 + axis, count + 2 + axis)]
-    y = transpose(y, [0, *interleaved, count + 1, 2 * count + 2])
-    y = reshape(y, [batch, *(n * stride for n, stride in zip(space, strides)), outputs])
-    return pad(y, [0, *before, 0], [0, *after, 0])
+    return transpose(y, [0, *interleaved, count + 1, 2 * count + 2])
 
 
-def _spread(x: Tensor, axis: int, spacing: int, length: Size) -> Tensor:
-    """Put an axis's entries `spacing` apart, among zeros, in an axis of the given length."""
-
-    def extend(x: Tensor, axis: int, length: Size) -> Tensor:
-        after = [length - size if other == axis else 0 for other, size in enumerate(x.shape)]
-        return pad(x, [0] * x.rank, after)
-
-    spaced = extend(expand_dims(x, axis + 1), axis + 1, spacing)
-    merged = reshape(spaced, [*x.shape[:axis], x.shape[axis] * spacing, *x.shape[axis + 1 :]])
-    return extend(merged, axis, length)
+def _is_finite(x: Tensor) -> Tensor:
+    return reduce(widen(x) * 0, "add", range(x.rank)).equals(0)
