@@ -172,7 +172,7 @@ def convolve(
     ]
     axes.append((channels, strides[-1]))
     length: Size = 1
-    while axes and (axes[-1][0] == 1 or axes[-1][1] == length):
+    while axes and (axes[-1][0] in (0, 1) or length in (0, axes[-1][1])):
         length *= axes.pop()[0]
 
     def run_start(run: Size) -> Size:
@@ -189,7 +189,14 @@ def convolve(
     def store(group: Size, row: Size, column: Expression, value: Value, lanes: Lanes) -> None:
         sink.store((*unflatten(row, pixels), group * (outputs // groups) + column), value, lanes)
 
+    runs = product(n for n, _ in axes)  # with no channels there is still one, of no length
     rows = Rows(
-        image, groups, product(pixels), start, product(n for n, _ in axes), run_start, length
+        image,
+        groups,
+        product(pixels),
+        start,
+        maximum(runs, 1),
+        run_start,
+        length * minimum(runs, 1),
     )
     _multiply(work, rows, panels, outputs // groups, store)
