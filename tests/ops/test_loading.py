@@ -3,6 +3,7 @@ import onnx
 import pytest
 
 import onnxjit
+from onnxjit.core.errors import ERRORS, InvalidProtobuf
 from tests.functions import assert_close, noise
 from tests.models import load, parse
 
@@ -117,3 +118,19 @@ def test_broken_graphs_are_refused_on_loading(text, message):
 
 def test_nodes_may_come_in_any_order():
     assert_works(layer("y = MatMul(z, w)\n z = Identity(x)").SerializeToString())
+
+
+@pytest.mark.parametrize("name", [b"LeakyRelu", b"alpha", b"batch", b"result"])
+def test_a_name_that_is_not_utf8_is_refused(name):
+    model = parse(
+        "g (float[batch] x) => (float[batch] result) { result = LeakyRelu <alpha = 0.5> (x) }"
+    )
+    with pytest.raises(InvalidProtobuf, match="not valid text"):
+        onnxjit.InferenceSession(model.SerializeToString().replace(name, b"\xff" + name[1:]))
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+def test_a_constant_index_out_of_range_is_blamed_on_its_node(count):
+    text = "g (float[n] x) => (float[n] y) { z = Gather(w, i) y = Add(x, z) }"
+    with pytest.raises(ERRORS, match="Gather node with output 'z': index 5000 is out of range"):
+        load(parse(text, w=noise(count), i=np.full(count, 5000)))

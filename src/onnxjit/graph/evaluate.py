@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.core.dtypes import Array
+from onnxjit.core.errors import InvalidGraph, error
 from onnxjit.core.sizes import Expression, Shape
 from onnxjit.graph.ir import Function, Tensor, ancestry
 
@@ -36,7 +37,13 @@ def compute(
 
 
 def constant_value(tensor: Tensor) -> Array:
-    return compute(ancestry([tensor]), {}, {})[tensor]
+    values: dict[Tensor, Array] = {}
+    for x in ancestry([tensor]):
+        try:
+            compute([x], values, {})
+        except IndexError as failure:
+            raise error(InvalidGraph, f"{x.origin}: {failure}") from failure
+    return values[tensor]
 
 
 def bind(shape: Shape, lengths: Sequence[int], symbols: dict[str, int]) -> None:

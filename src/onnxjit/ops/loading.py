@@ -62,8 +62,15 @@ def _parse(source: Path | bytes) -> onnx.ModelProto:
     return proto
 
 
+def _text(field: str) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if isinstance(field, bytes):
+        raise error(InvalidProtobuf, f"the name {field!r} is not valid text")
+    return field
+
+
 def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+    return "" if name == "ai.onnx" else _text(name)
 
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -96,7 +103,9 @@ def read_type(name: str, proto: onnx.TypeProto) -> Port:
         case "tensor_type" if proto.tensor_type.elem_type:
             dtype, dims = element_type(proto.tensor_type.elem_type), proto.tensor_type.shape.dim
             shape = tuple(
-                d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or None
+                d.dim_value
+                if d.HasField("dim_value") and d.dim_value >= 0
+                else _text(d.dim_param) or None
                 for d in dims
             )
             return Port(
@@ -210,15 +219,13 @@ class _Reader:
         )
         label = f"{proto.op_type} node {name}"
         try:
-            attributes = {
-                attribute.name: self.attribute(attribute) for attribute in proto.attribute
-            }
+            attributes = {_text(x.name): self.attribute(x) for x in proto.attribute}
         except ValueError as failure:
             raise error(InvalidGraph, f"{label} has a broken attribute: {failure}") from None
         return Node(
             label,
             _domain(proto.domain),
-            proto.op_type,
+            _text(proto.op_type),
             tuple(proto.input),
             outputs,
             attributes,
@@ -231,7 +238,9 @@ class _Reader:
         return path
 
     def _port(self, proto: onnx.ValueInfoProto) -> Port:
-        port: Port = _blaming(f"value {proto.name!r}", lambda: read_type(proto.name, proto.type))
+        port: Port = _blaming(
+            f"value {proto.name!r}", lambda: read_type(_text(proto.name), proto.type)
+        )
         return port
 
     def _weight(
