@@ -1,0 +1,74 @@
+"""Where onnxruntime's answer binds nobody, and ONNX's reference is of no help.
+
+Each entry has operators, and a test that gets the first input, `inputs`, `opset` and the attributes.
+"""
+
+import numpy as np
+from onnx import helper
+
+
+def _not_finite(x, **_):
+    return not np.isfinite(x).all()
+
+
+def _spans(x, kernel_shape, dilations=None, **_):
+    return (np.array(kernel_shape) - 1) * (dilations or 1) + 1
+
+
+def _window_is_too_large(x, pads=(0, 0), auto_pad=b"", **rest):
+    padded = x.shape[2:] + np.reshape(pads, (2, -1)).sum(0)
+    return b"SAME" not in auto_pad and (_spans(x, **rest) > padded).any()
+
+
+def _stride_is_beyond_window(x, auto_pad=b"", strides=1, **rest):
+    return b"SAME" in auto_pad and (_spans(x, **rest) < strides).any()
+
+
+def _power_is_no_integer(x, inputs, **_):
+    return x.dtype.kind in "iu" and not (abs(x.astype(float) ** inputs[1]) < 2**31).all()
+
+
+def _large_integers(x, **_):
+    return x.dtype.kind in "iu" and abs(x.astype(float)).sum() >= 2**15
+
+
+UNSPECIFIED = [
+    # The specification gives NaN no code.
+    ("QuantizeLinear", lambda x, **_: np.isnan(x).any()),
+    ("DynamicQuantizeLinear", _not_finite),
+    # Which results a NaN reaches depends on which products by zero the algorithm takes.
+    ("DFT", _not_finite),
+    ("Resize Upsample GridSample", lambda x, mode=b"", **_: mode != b"nearest" and _not_finite(x)),
+    ("MaxPool AveragePool LpPool", _window_is_too_large),
+    # The formula for SAME gives negative padding.
+    ("Conv MaxPool AveragePool LpPool ConvInteger QLinearConv", _stride_is_beyond_window),
+    # The zero point may be taken from each weight or from the sum, which makes NaN of infinity.
+    ("MatMulNBits", lambda x, **_: np.isinf(x).any()),
+    ("DFT ArgMax ArgMin Hardmax RNN GRU LSTM", lambda x, **_: x.size == 0),
+    ("Pow", _power_is_no_integer),
+]
+"""Nodes that have no one right answer."""
+
+FAULTS = [
+    # The result has the input's length times the stride. onnxruntime's is shorter.
+    ("ConvTranspose", _stride_is_beyond_window),
+    # Before opset 11 a negative index is out of range.
+    ("OneHot", lambda x, opset, **_: opset < 11 and (x < 0).any()),
+    # It reduces integers through floats, and saturates.
+    ("ReduceMean ReduceL1 ReduceL2 ReduceSumSquare", _large_integers),
+    # Its activations lose NaN.
+    ("RNN GRU LSTM", _not_finite),
+    # It passes over NaN, which NumPy takes for the maximum.
+    ("Hardmax", lambda x, **_: np.isnan(x).any()),
+    # By the operator's body, infinity less infinity makes the whole row NaN.
+    ("Softmax LogSoftmax", _not_finite),
+]
+"""Nodes that onnxruntime may get wrong."""
+
+
+def is_listed(table, node, inputs, opset):
+    attributes = {x.name: helper.get_attribute_value(x) for x in node.attribute}
+    return any(
+        node.op_type in names.split() and test(inputs[0], inputs=inputs, opset=opset, **attributes)
+        for names, test in table
+    )
