@@ -39,7 +39,7 @@ def fenced(array):
 
 
 def _call(name, *arguments):
-    return system._call(name, *arguments, returns=INT64)
+    return system.call(name, *arguments, returns=INT64)
 
 
 @dsl.subroutine(WORDS, INT64, INT64, returns=INT64)
