@@ -1,10 +1,11 @@
-"""Updates a cache in the caller's own memory, where one buffer is both an input and an output."""
+"""Updates the caller's own memory: a cache that is both input and output, or trained parameters."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import onnxjit.graph as g
 from onnxjit.graph import Function, Tensor
@@ -14,6 +15,22 @@ from onnxjit.rewrite import Rules, rewrite
 @dataclass(frozen=True)
 class Overwrite(g.Scatter):
     """A scatter into its table's own memory. Doing it twice does no harm, so a run may restart."""
+
+
+@dataclass(frozen=True)
+class Update(g.Op):
+    """Rewrites some of the function's parameters in one pass, element by element.
+
+    Inputs: a vector of changes, a few factors, then those parameters, which nothing else may read.
+    `rule` takes `compute`, a change, the factors and the old elements, and gives the new ones.
+    It is an effect, with a result that means nothing, and no guess may be checked after it.
+    """
+
+    foldable = False
+    rule: Callable[..., Sequence[Any]]
+
+    def infer(self, *inputs: Tensor) -> g.Type:
+        return g.Type(inputs[0].dtype, ())
 
 
 def update_in_place(function: Function, shared: Mapping[int, int]) -> tuple[Function, list[int]]:

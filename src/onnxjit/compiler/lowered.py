@@ -55,6 +55,12 @@ class WinogradConvolution(PackedConvolution):
 
 
 @dataclass(frozen=True)
+class PackedCorrelation(Lowered):
+    tiling: Tiling
+    windows: tuple[Window, ...]
+
+
+@dataclass(frozen=True)
 class DepthwiseConvolution(Lowered):
     """Inputs: the image, the filters, and the value of the padding."""
 

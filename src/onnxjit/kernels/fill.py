@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from onnxjit import dsl
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import DType
 from onnxjit.core.sizes import Size, ceil_divide, minimum, product
 from onnxjit.dsl import Pointer, Value
-from onnxjit.kernels.access import Lanes, Sink, Source, fitting_width
+from onnxjit.kernels.access import Lanes, Memory, Sink, Source, fitting_width
 from onnxjit.kernels.nest import Loop, Nest, run_parallel
 from onnxjit.kernels.work import Work
 
@@ -29,6 +29,19 @@ def fill(work: Work, sink: Sink, source: Source, cycles: int) -> None:
     width = fitting_width(loops[-1].extent, widest) if loops else 1
     for lanes in run_parallel(work, loops, width, cycles):
         sink.store(nest.index, source.load(nest.index, lanes), lanes)
+
+
+def update(
+    work: Work, source: Source, tables: Sequence[Memory], rule: Callable[..., Sequence[Value]]
+) -> None:
+    """Replace the tables' elements by what the rule makes of the source's and of them."""
+    nest = Nest(source.shape, lambda i: source.addresses(i) + [x.offset(i) for x in tables])
+    width = dsl.target().lanes(source.dtype) if nest.loops else 1
+    for lanes in run_parallel(work, nest.loops, width, 6 * len(tables)):
+        places = [(table.base, table.offset(nest.index)) for table in tables]
+        olds = (dsl.cast(lanes.load(*place), source.dtype) for place in places)
+        for (base, offset), new in zip(places, rule(source.load(nest.index, lanes), *olds)):
+            lanes.store(base, offset, dsl.cast(new, base.dtype))
 
 
 def copy_past_caches(

@@ -63,8 +63,10 @@ def _multiply(work: Work, left: Rows, panels: Panels, columns: Size, store: Stor
     pieces = maximum(ceil_divide(left.run_length * panels.row_bytes, _SLAB_BYTES), 1)
     piece = round_up(ceil_divide(left.run_length, pieces), panels.granule)
     entries = left.runs * pieces
-    slab_entries = clamp(_SLAB_BYTES // maximum(piece * panels.row_bytes, 1), 1, entries)
-    slabs = ceil_divide(entries, slab_entries)
+    slab_entries = clamp(
+        _SLAB_BYTES // maximum(piece * panels.row_bytes, 1), 1, maximum(entries, 1)
+    )
+    slabs = maximum(ceil_divide(entries, slab_entries), 1)
     table = work.scratch(INT64, 2 * entries)
 
     def depth_at(entry: Size) -> Size:
@@ -199,4 +201,28 @@ def convolve(
         run_start,
         length * minimum(runs, 1),
     )
+    _multiply(work, rows, panels, outputs // groups, store)
+
+
+def correlate(
+    work: Work, sink: Sink, image: Memory, panels: Panels, windows: Sequence[Window], groups: int
+) -> None:
+    """The gradient of `convolve`'s filters. A row is one channel at one tap, and pixels are depth."""
+    *filters, outputs = sink.shape
+    pixels = [image.shape[0], *(w.count(n) for w, n in zip(windows, image.shape[1:]))]
+
+    def start(group: Size, row: Size) -> Size:
+        *taps, channel = unflatten(row, filters)
+        position = (w.source(0, tap) for w, tap in zip(windows, taps))
+        return image.offset((0, *position, group * filters[-1] + channel))
+
+    def run_start(pixel: Size) -> Size:
+        batch, *position = unflatten(pixel, pixels)
+        index = batch, *(w.source(i, 0) for w, i in zip(windows, position)), 0
+        return image.offset(index) - start(0, 0)
+
+    def store(group: Size, row: Size, column: Expression, value: Value, lanes: Lanes) -> None:
+        sink.store((*unflatten(row, filters), group * (outputs // groups) + column), value, lanes)
+
+    rows = Rows(image, groups, product(filters), start, product(pixels), run_start, 1)
     _multiply(work, rows, panels, outputs // groups, store)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import onnxjit.graph as g
 from onnxjit import dsl
-from onnxjit.compiler.catalog.table import IN_PLACE, OFTEN, ONCE, kernel
-from onnxjit.compiler.in_place import Overwrite
+from onnxjit.compiler.catalog.table import IN_PLACE, MEMORY, OFTEN, ONCE, kernel
+from onnxjit.compiler.in_place import Overwrite, Update
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Index
-from onnxjit.kernels import attention, reduction, rows, scatter, sort
+from onnxjit.kernels import attention, fill, reduction, rows, scatter, sort
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.work import Work
 
@@ -39,6 +39,14 @@ def scatter_into(
     work: Work, op: g.Scatter, table: Memory, updates: Source, *indices: Source
 ) -> None:
     scatter.scatter(work, table, updates, indices, op.follows, op.combiner)
+
+
+@kernel(Update, ONCE, OFTEN, MEMORY)
+def update(
+    work: Work, op: Update, sink: Sink, changes: Source, factors: Source, *tables: Memory
+) -> None:
+    numbers = [factors.load((n,)) for n in range(*g.static(factors.shape))]
+    fill.update(work, changes, tables, lambda x, *old: op.rule(dsl.compute, x, numbers, *old))
 
 
 @kernel(g.Softmax, ONCE, accepts=lambda t: t.op == g.Softmax(t.rank - 1))

@@ -47,6 +47,14 @@ def convolve(
     product.convolve(work, sink, image, PlainPanels(panels, op.tiling), op.windows, groups)
 
 
+@kernel(lowered.PackedCorrelation, MEMORY)
+def correlate(
+    work: Work, op: lowered.PackedCorrelation, sink: Sink, image: Memory, panels: Memory
+) -> None:
+    [groups] = static(panels.shape[:1])
+    product.correlate(work, sink, image, PlainPanels(panels, op.tiling), op.windows, groups)
+
+
 @kernel(lowered.WinogradConvolution, MEMORY)
 def convolve_winograd(
     work: Work, op: lowered.WinogradConvolution, sink: Sink, image: Memory, filters: Memory

@@ -13,10 +13,11 @@ from onnxjit.compiler.catalog import CATALOG
 from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.lowered import Rejoin, Result
 from onnxjit.compiler.lowering import floats, integers
-from onnxjit.compiler.lowering.packing import padded
+from onnxjit.compiler.lowering.packing import lower_filter_gradient, padded
 from onnxjit.compiler.lowering.reduced import lower_reduced
 from onnxjit.dsl import Target
 from onnxjit.graph import Function, Tensor
+from onnxjit.graph.derivatives.windows import FilterGradient
 from onnxjit.graph.recurrence import Recurrence
 from onnxjit.rewrite import Rules, rewrite
 
@@ -27,6 +28,7 @@ def lower(function: Function, target: Target, constants: Constants, *, reduced: 
         rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
     rules.on(g.Dot)(partial(floats.lower_dot, target, constants))
     rules.on(g.Convolution)(partial(floats.lower_convolution, target, constants))
+    rules.on(FilterGradient)(partial(lower_filter_gradient, target))
     rules.on(Recurrence)(partial(floats.lower_recurrence, target, constants))
     rules.on(g.IntegerDot)(partial(integers.lower_dot, target))
     rules.on(g.IntegerConvolution)(partial(integers.lower_convolution, target))

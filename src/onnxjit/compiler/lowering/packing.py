@@ -6,10 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import onnxjit.graph as g
-from onnxjit.compiler.lowered import DepthwiseConvolution, PackedConvolution, PackedProduct
+from onnxjit.compiler.lowered import (
+    DepthwiseConvolution,
+    PackedConvolution,
+    PackedCorrelation,
+    PackedProduct,
+)
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Shape, Size, ceil_divide, product, round_up
+from onnxjit.dsl import Target
 from onnxjit.graph import Operand, Tensor
+from onnxjit.graph.derivatives.windows import FilterGradient
 from onnxjit.kernels import depthwise
 from onnxjit.kernels.tile import Tiling
 
@@ -96,6 +103,23 @@ def packed_convolution(
         image,
         _tile_panels(g.transpose(matrices, [1, 0, 2]), tiling),
     )
+
+
+def lower_filter_gradient(target: Target, t: Tensor) -> Tensor | None:
+    """The image is read where it lies. A depthwise layer has no product, and keeps to the body."""
+    op, (x, d) = t.op, t.inputs
+    assert isinstance(op, FilterGradient)
+    if t.shape[-2:] == (1, op.groups):
+        return None
+    pixels, columns = product(d.shape[:-1]), d.shape[-1] // op.groups
+    tiling = Tiling.of(target, t.dtype, columns)
+    matrices = g.transpose(reshaped(d, pixels, op.groups, columns), [1, 0, 2])
+    image, windows = _padded_image(x, op.windows, 0, any_strides=False)
+    if (op.groups, columns) == (1, tiling.columns) and not isinstance(d.op, g.View):
+        packed = reshaped(d, 1, 1, pixels, columns)
+    else:
+        packed = _tile_panels(matrices, tiling)
+    return g.apply(PackedCorrelation(t.type, tiling, windows), image, packed)
 
 
 def is_depthwise(x: Tensor, filters: Tensor, groups: int) -> bool:

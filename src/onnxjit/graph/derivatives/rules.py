@@ -1,41 +1,26 @@
-"""Reverse-mode differentiation. Derivatives are ordinary tensors, so they have derivatives too."""
+"""The derivative of each primitive that has one result."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import BOOL, Array
-from onnxjit.core.layout import Window, inverse
-from onnxjit.core.sizes import Index, Shape, product
+from onnxjit.core.dtypes import BOOL
+from onnxjit.core.layout import inverse
 from onnxjit.graph import Tensor
-
-
-@dataclass(frozen=True)
-class Independent(g.View):
-    """Its input, as a variable of its own: it is never folded, nor merged with an equal tensor."""
-
-    foldable = False
-    name: str
-
-    def infer(self, *inputs: Tensor) -> g.Type:
-        return inputs[0].type
-
-    def evaluate(self, *inputs: Array) -> Array:
-        return inputs[0]
-
-    def source(self, index: Index, input_shape: Shape) -> Index:
-        return index
+from onnxjit.graph.derivatives import windows
+from onnxjit.graph.derivatives.variables import Independent
 
 
 def _bell(x: Tensor) -> Tensor:
     return g.exp(-(x * x)) / math.sqrt(math.pi)
 
 
-def _to_the_chosen(d: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
-    """A tie is shared."""
+def _to_the_chosen(d: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Tensor | None]:
+    """A tie is shared, except with a constant: a rectifier then needs only its result kept."""
+    if b.is_constant:
+        return [g.where(y.equals(b), 0, d), None]
     share = g.where(a.equals(b), 0.5 * d, d)
     return [g.where(x.equals(y), share, 0) for x in (a, b)]
 
@@ -77,37 +62,14 @@ _MAPS: dict[str, Callable[..., Sequence[Tensor | None]]] = {
 """From the result's gradient `d`, the result `y` and the operands, the operands' gradients."""
 
 
-def gradients(y: Tensor, variables: Sequence[Tensor], seed: Tensor | None = None) -> list[Tensor]:
-    """Of the sum of `y`'s elements, weighted by `seed`, with respect to each variable."""
-    tensors, affected = g.ancestry([y], variables.__contains__), set(variables)
-    for t in tensors:
-        if (t.dtype.is_float or isinstance(t.op, g.Compound)) and not affected.isdisjoint(t.inputs):
-            affected.add(t)
-    totals = {y: g.full(y.shape, 1, y.dtype) if seed is None else seed}
-    for t in reversed(tensors):
-        if t in totals and t in affected and t not in variables:
-            for x, part in zip(t.inputs, _backward(t, totals[t])):
-                if part is not None and x in affected:
-                    part = _summed_to(part, x.shape)
-                    totals[x] = totals[x] + part if x in totals else part
-    return [totals[x] if x in totals else g.full(x.shape, 0, x.dtype) for x in variables]
-
-
-def independent(x: Tensor, name: str) -> Tensor:
-    return g.apply(Independent(name), x)
-
-
-def _summed_to(d: Tensor, shape: Shape) -> Tensor:
-    """Undoes a broadcast."""
-    padded = (1,) * (d.rank - len(shape)) + shape
-    return g.reshape(g.reduce(d, "add", [a for a, n in enumerate(padded) if n == 1]), shape)
-
-
-def _backward(y: Tensor, d: Tensor) -> Sequence[Tensor | None]:
-    x, *others = y.inputs
+def backward(
+    y: Tensor, d: Tensor, inputs: Sequence[Tensor], wanted: Sequence[bool]
+) -> Sequence[Tensor | None] | None:
+    """The inputs' gradients, before broadcasts are undone. None means: go by `in_simpler_terms`."""
+    x, *others = inputs
     match y.op:
         case g.Map(function) if function in _MAPS:
-            return _MAPS[function](d, y, *y.inputs)
+            return _MAPS[function](d, y, *inputs)
         case g.Cast(reason="arithmetic"):
             return [g.widen(d) if d.dtype.bits < x.dtype.bits else g.narrow(d, x.dtype)]
         case g.Cast(reason="value"):
@@ -118,6 +80,9 @@ def _backward(y: Tensor, d: Tensor) -> Sequence[Tensor | None]:
             return [g.reshape(d, x.shape)]
         case g.Transpose(order):
             return [g.transpose(d, inverse(order))]
+        case g.Slice(starts, steps) if set(steps) == {1}:
+            ends = (whole - start - n for whole, start, n in zip(x.shape, starts, y.shape))
+            return [g.apply(g.Pad(starts, tuple(ends)), d, g.constant(0, d.dtype))]
         case g.Slice(starts, steps):
             axes = enumerate(zip(starts, steps))
             key = [
@@ -136,19 +101,56 @@ def _backward(y: Tensor, d: Tensor) -> Sequence[Tensor | None]:
             updates, key = others[0], _key(follows, others[1:])
             kept = d if combiner else g.scatter(d, key, g.full(updates.shape, 0, d.dtype))
             return [kept, g.gather(d, key, updates.shape)]
+        case g.Scatter(follows, str(combiner)):
+            return _scattered(y, d, _key(follows, others[1:]), combiner)
         case g.Reduce(combiner, axes):
             return [g.broadcast_to(d * _influence(x, y, combiner, axes), x.shape)]
         case g.Accumulate("add", axis):
             totals = g.accumulate(g.slice_axis(d, axis, step=-1), "add", axis)
             return [g.slice_axis(totals, axis, step=-1)]
+        case g.Accumulate(combiner, axis):
+            earlier = g.delay(y, axis, x.dtype.identity(combiner))
+            if combiner == "multiply":
+                return [_scanned_back(x, d, axis) * earlier]
+            passed_on = y.equals(earlier)
+            return [g.where(passed_on, 0, _scanned_back(g.cast(passed_on, x.dtype), d, axis))]
+        case g.LinearScan():
+            totals = _scanned_back(x, d, -1)
+            return [totals * g.delay(y, -1, 0), totals]
+        case g.Fourier(count):
+            spectrum = g.pad(d, [0, 0, 0], [0, 0, x.shape[1] - count])
+            bins = g.apply(g.Fourier(x.shape[1]), spectrum[1], spectrum[0], *others[1:])
+            return [bins[1], bins[0]]  # the swaps conjugate the transform
         case g.Dot():
             [right] = others
-            left, rows = (g.as_matrix(t, -1) if right.rank == 2 else t for t in (x, d))
-            return [d @ g.swap_last(right), g.swap_last(left) @ rows]
+            if right.rank > 2:
+                return [d @ g.swap_last(right), g.swap_last(x) @ d]
+            return [d @ g.swap_last(right), windows.outer_products(x, d)]
+        case g.Convolution() as op:  # the guards of an unwanted part would keep it alive
+            by_input = windows.convolved_back(op, x, others[0], d) if wanted[0] else None
+            return [by_input, g.apply(windows.FilterGradient(op.windows, op.groups), x, d)]
+        case g.WindowReduce() as op:
+            return [windows.pooled_back(op, x, y, d)]
+        case g.Trees() | g.SmallTrees():
+            return [None]
+        case g.Softmax(axis):
+            return [y * (d - g.reduce(d * y, "add", [axis]))]
         case g.LogSoftmax(axis):
             return [d - g.exp(y) * g.reduce(d, "add", [axis])]
-    variables = [independent(t, str(n)) if t.dtype.is_float else t for n, t in enumerate(y.inputs)]
-    return gradients(_in_simpler_terms(y.op, *variables), variables, d)
+        case g.Normalize(epsilon, centre):
+            deviations = x - g.mean(x, [-1]) if centre else x
+            scale = 1 / g.sqrt(g.mean(deviations * deviations, [-1]) + epsilon)
+            return [((d - g.mean(d, [-1]) if centre else d) - y * g.mean(d * y, [-1])) * scale]
+    return None
+
+
+def in_simpler_terms(op: g.Op, *inputs: Tensor) -> Tensor:
+    match op:
+        case g.Composite():
+            return op.body(*inputs)
+        case windows.Sliding(shape=shape):
+            return g.gather(inputs[0], op.key([g.positions(shape, a) for a in range(len(shape))]))
+    raise NotImplementedError(f"there is no derivative for {type(op).__name__}")
 
 
 def _key(follows: Sequence[int | None], indices: Sequence[Tensor]) -> list[Tensor | int]:
@@ -168,34 +170,27 @@ def _influence(x: Tensor, y: Tensor, combiner: str, axes: Sequence[int]) -> Tens
     return g.where(g.reduce(zeros, "add", axes) > zeros, 0, others)
 
 
-def _in_simpler_terms(op: g.Op, *inputs: Tensor) -> Tensor:
-    match op:
-        case g.Composite():
-            return op.body(*inputs)
-        case g.WindowReduce(combiner, windows):
-            [x] = inputs
-            taps = _taps(x, windows, x.dtype.identity(combiner))
-            return g.reduce(taps, combiner, range(x.rank, taps.rank), keep=False)
-        case g.Convolution(windows, groups):
-            x, filters = inputs
-            taps = _taps(x, [Window(), *windows, Window()], 0)
-            pixels, (depth, outputs) = taps.shape[: x.rank - 1], filters.shape[-2:]
-            span = depth * product(window.size for window in windows)
-            left = g.move_axis(g.reshape(taps, [product(pixels), groups, span]), 1, 0)
-            right = g.transpose(
-                g.reshape(filters, [-1, depth, groups, outputs // groups]), [2, 1, 0, 3]
-            )
-            result = left @ g.reshape(right, [groups, span, outputs // groups])
-            return g.reshape(g.move_axis(result, 0, 1), [*pixels, outputs])
-    raise NotImplementedError(f"there is no derivative for {type(op).__name__}")
+def _scattered(y: Tensor, d: Tensor, key: Sequence[Tensor | int], combiner: str) -> list[Tensor]:
+    """As `_influence`, where each element of the table is reduced with the updates that meet it."""
+    table, updates = y.inputs[:2]
+
+    def both(x: Tensor) -> tuple[Tensor, Tensor]:
+        return x, g.gather(x, key, updates.shape)
+
+    def combined(pair: Sequence[Tensor], combiner: str) -> Tensor:
+        return g.scatter(pair[0], key, pair[1], combiner)
+
+    if combiner != "multiply":
+        chosen = [g.cast(x.equals(best), x.dtype) for x, best in zip((table, updates), both(y))]
+        return [flag * share for flag, share in zip(chosen, both(d / combined(chosen, "add")))]
+    zeros = [g.cast(x.equals(0), x.dtype) for x in (table, updates)]
+    factors = [g.where(x.equals(0), 1, x) for x in (table, updates)]
+    counts, products = both(combined(zeros, "add")), both(d * combined(factors, "multiply"))
+    return [g.where(n > own, 0, p / x) for n, own, p, x in zip(counts, zeros, products, factors)]
 
 
-def _taps(x: Tensor, windows: Sequence[Window], fill: float) -> Tensor:
-    """The windows' elements, as [*windows, *taps]."""
-    shape = [*(w.count(n) for w, n in zip(windows, x.shape)), *(w.size for w in windows)]
-    key = [
-        g.positions(shape, axis) * w.stride + g.positions(shape, x.rank + axis) * w.dilation
-        for axis, w in enumerate(windows)
-    ]
-    padded = g.pad(x, (w.before for w in windows), (w.after for w in windows), fill)
-    return g.gather(padded, key, shape)
+def _scanned_back(factors: Tensor, terms: Tensor, axis: int) -> Tensor:
+    """y[n] = factors[n + 1] * y[n + 1] + terms[n]."""
+    factors, terms = (g.move_axis(x, axis, -1)[..., ::-1] for x in (factors, terms))
+    totals = g.apply(g.LinearScan(), g.delay(factors, -1, 0), terms)
+    return g.move_axis(totals[..., ::-1], -1, axis)
