@@ -16,6 +16,7 @@ from onnxjit.cache.store import Store
 from onnxjit.compiler import Constants, compile_function
 from onnxjit.core.dtypes import DType
 from onnxjit.core.errors import ERRORS
+from onnxjit.core.limits import within_means
 from onnxjit.core.logs import LOGGER
 from onnxjit.core.ports import Port, fits
 from onnxjit.core.sizes import Shape, Size
@@ -30,6 +31,7 @@ Progress = Callable[[int, int], None] | None
 class Builder:
     """It pickles, together with its weights in their packed form."""
 
+    @within_means()
     def __init__(self, source: Path | bytes, settings: Settings) -> None:
         self.model, self.settings, self.constants = load_model(source), settings, Constants()
         body, fixed = self.model.body, dict(settings.lengths)
@@ -41,6 +43,7 @@ class Builder:
             self.model.metadata,
         )
 
+    @within_means()
     def build_ahead(self, store: Store | None, progress: Progress) -> Variant | None:
         """None if the first run's feeds are needed, to give a value or to mend a wrong guess."""
         facts, interface = g.Facts(), self.interface
@@ -59,6 +62,7 @@ class Builder:
         ]
         return self._compile(function, interface.inputs, interface.output_names, store, progress)
 
+    @within_means()
     def build_for(
         self,
         feeds: Mapping[str, Any],
@@ -78,6 +82,7 @@ class Builder:
         )
         return self._compile(function, ports, outputs, store, progress, shared)
 
+    @within_means()
     def let_go_of_files(self) -> None:
         for weight in self.model.weights:
             weight.own()

@@ -13,8 +13,10 @@ import numpy as np
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType
+from onnxjit.core.limits import MOST_GROWTH
 from onnxjit.core.sizes import round_up
 from onnxjit.graph import Tensor
+from onnxjit.graph.evaluate import byte_count
 from onnxjit.native.heap import ALIGNMENT
 from onnxjit.native.runtime import aligned_empty
 
@@ -22,20 +24,21 @@ _HARMLESS_BYTES = 1 << 16
 _CHUNK = 1 << 16
 
 
-def byte_count(tensor: Tensor) -> int:
-    return g.static([tensor.size])[0] * tensor.dtype.itemsize
-
-
 def worth_folding(tensors: Iterable[Tensor]) -> set[Tensor]:
     """The constants that are computed while compiling: copies, and whatever does not grow."""
     folded: set[Tensor] = set()
+    weights = 0  # joining a tensor with itself again and again grows it past them all
     for tensor in tensors:
+        weights += byte_count(tensor) if isinstance(tensor.op, g.Stored | g.Literal) else 0
         if tensor.is_constant and (
             tensor.op == g.Map("copy")
             or isinstance(tensor.op, g.Stored | g.Literal)
             or (
                 folded.issuperset(tensor.inputs)
-                and byte_count(tensor) <= max(sum(map(byte_count, tensor.inputs)), _HARMLESS_BYTES)
+                and byte_count(tensor)
+                <= max(
+                    min(sum(map(byte_count, tensor.inputs)), MOST_GROWTH * weights), _HARMLESS_BYTES
+                )
             )
         ):
             folded.add(tensor)
@@ -70,13 +73,14 @@ class Constants:
         new = {recipes[tensor]: tensor for tensor in tensors if recipes[tensor] not in self._arrays}
         sizes = g.static(round_up(byte_count(tensor), ALIGNMENT) for tensor in new.values())
         free = aligned_empty(sum(sizes), np.uint8)
+        ready: dict[Tensor, Array] = {}
         # Plain weights go first: they are the quickest to read back.
         for (recipe, tensor), size in sorted(
             zip(new.items(), sizes), key=lambda item: bool(item[0][1].inputs)
         ):
             # Reshaping what has been transposed would copy it once more on the way.
             value = g.constant_value(
-                tensor.inputs[0] if isinstance(tensor.op, g.Reshape) else tensor
+                tensor.inputs[0] if isinstance(tensor.op, g.Reshape) else tensor, ready
             )
             if tensor.dtype.kind == "handle":
                 value = value.reshape(g.static(tensor.shape))
@@ -84,7 +88,7 @@ class Constants:
                 array, free = free[: value.nbytes].view(value.dtype), free[size:]
                 array.reshape(value.shape)[...] = value
                 self._stand_in(tensor, value := array.reshape(g.static(tensor.shape)))
-            self._arrays[recipe] = value
+            self._arrays[recipe] = ready[tensor] = value
         return [self._arrays[recipes[tensor]] for tensor in tensors]
 
     def _stand_in(self, tensor: Tensor, array: Array) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import reduce
+from functools import cache, reduce
 
 import onnxjit.graph as g
 from onnxjit.compiler import costs
@@ -196,8 +196,9 @@ class _Emitter:
     def _arena(self, lives: dict[Tensor, tuple[int, int]]) -> int:
         asm, arena = self.asm, self.asm.block()
         slots, offsets = plan_stage(lives), [asm.size(0)]
+        spaced = cache(lambda size: round_up(size, ALIGNMENT) + _STAGGER)
         for slot in slots:
-            sizes = [asm.size(round_up(size, ALIGNMENT) + _STAGGER) for size in slot.sizes]
+            sizes = [asm.size(spaced(size)) for size in slot.sizes]
             largest = reduce(lambda a, b: asm.compute(Code.MAXIMUM, a, b), sizes)
             offsets.append(asm.compute(Code.ADD, offsets[-1], largest))
         asm.emit(Code.RESERVE, arena, offsets[-1], _ANY_SIZE)
@@ -217,6 +218,8 @@ class _Emitter:
         if (name := kernel.routine.name) not in image.kernels:
             image.kernels[name] = asm.register()
         arguments = [target, *map(self.address, form.loaded), *map(asm.symbol, kernel.symbols)]
+        for x in form.computed:  # the kernel's own arithmetic on their indices is unchecked
+            asm.size(x.size)
         tasks, *others = kernel.sizes
         tasks *= minimum(
             group.value.size, 1

@@ -40,18 +40,17 @@ def signature(status: os.stat_result) -> tuple[int, ...]:
 
 
 def data_path(location: str, model_path: Path | None) -> Path:
-    """Where a tensor's external data is. It must lie in the model's folder, or beside the file that
-    the model is a link to. The second is how the Hugging Face cache stores a model and its data.
+    """Where a tensor's external data is. It must lie in the model's folder, or among the blobs of
+    the Hugging Face repository that holds both that folder and the file that the model links to.
     """
     if model_path is None:
         raise ValueError("its data is in another file, so load the model by its path, not as bytes")
     if PureWindowsPath(location).anchor or ".." in PureWindowsPath(location).parts:
         raise ValueError(f"its data file {location!r} is outside the model's folder")
     path = (model_path.parent / location).resolve()
-    if not any(
-        path.is_relative_to(home)
-        for home in (model_path.parent.resolve(), model_path.resolve().parent)
-    ):
+    folder, blobs = model_path.parent.resolve(), model_path.resolve().parent
+    is_blob = path.parent == blobs and blobs.name == "blobs" and folder.is_relative_to(blobs.parent)
+    if not (path.is_relative_to(folder) or is_blob):
         raise ValueError(f"its data file {location!r} links outside the model's folder")
     if not path.is_file():
         raise FileNotFoundError(f"its data file {model_path.parent / location} does not exist")

@@ -15,9 +15,12 @@ from typing import Literal, TypeAlias
 
 from blake3 import blake3
 
-LARGEST = 1 << 48
+from onnxjit.core.limits import MOST_ELEMENTS, MOST_FACTORS, MOST_TERMS, check_limit
+
+LARGEST = MOST_ELEMENTS
 """No axis is longer than this."""
 _LONGEST_NAME = 160
+_TERMS = "the number of terms in a symbolic size"
 
 
 class Undecidable(Exception):
@@ -33,6 +36,7 @@ class Atom(str):
     high: float
     limit: Size | None
     """A size that this atom is less than, where one is known."""
+    depth: int
 
     @property
     def symbols(self) -> frozenset[Atom]:
@@ -67,10 +71,12 @@ class Expression:
         if isinstance(other, int):
             return from_terms({monomial: n * other for monomial, n in self.terms.items()})
         terms: Terms = {}
+        check_limit(len(self.terms) * len(other.terms), 16 * MOST_TERMS, _TERMS)
         for left, m in self.terms.items():
             for right, n in other.terms.items():
                 monomial = tuple(sorted(left + right))
                 terms[monomial] = terms.get(monomial, 0) + m * n
+        check_limit(max(map(len, terms)), MOST_FACTORS, "the degree of a symbolic size")
         return from_terms(terms)
 
     __radd__ = __add__
@@ -152,6 +158,7 @@ class Expression:
                 corners = [
                     c * end if c and end else 0 for c in corners for end in (atom.low, atom.high)
                 ]
+                corners = (min(corners), max(corners)) if len(corners) > 2 else corners
             low, high = low + min(corners), high + max(corners)
         return low, high
 
@@ -240,6 +247,8 @@ def terms_of(size: Size) -> Terms:
 
 
 def from_terms(terms: Terms) -> Size:
+    if len(terms) > MOST_TERMS:
+        check_limit(len(terms), MOST_TERMS, _TERMS)
     if 0 in terms.values():
         terms = {monomial: factor for monomial, factor in terms.items() if factor}
     return Expression(terms) if len(terms) > (() in terms) else terms.get((), 0)
@@ -247,6 +256,11 @@ def from_terms(terms: Terms) -> Size:
 
 def bounds(size: Size) -> tuple[float, float]:
     return size.bounds if isinstance(size, Expression) else (size, size)
+
+
+def depth_of(size: Size) -> int:
+    """How deeply its atoms nest."""
+    return max((atom.depth for monomial in terms_of(size) for atom in monomial), default=0)
 
 
 def static(shape: Iterable[Size]) -> tuple[int, ...]:
@@ -369,6 +383,7 @@ def _atom(
         high,
         None,
     )
+    atom.depth = 1 + max(map(depth_of, operands), default=0)
     return atom
 
 
@@ -453,7 +468,8 @@ def _floor_divide(dividend: Size, divisor: Size) -> Size:
             return quotient + reduced // (divisor // common)
         if list(varying.values()) == [1] and len(monomial := next(iter(varying))) == 1:
             inner = monomial[0]
-            if inner.operation == "//" and isinstance(first := inner.operands[1], int):
+            first = inner.operands[1] if inner.operation == "//" else None
+            if isinstance(first, int) and first * divisor <= LARGEST:
                 merged = inner.operands[0] + rest.terms.get((), 0) * first
                 return quotient + merged // (first * divisor)
     return quotient + _expression_of(_quotient_atom(rest, divisor))

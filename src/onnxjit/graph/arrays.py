@@ -6,7 +6,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from onnxjit.core.dtypes import INT64, DType
-from onnxjit.core.sizes import Size, ceil_divide, equal, maximum, minimum, product, provably, total
+from onnxjit.core.sizes import (
+    LARGEST,
+    Expression,
+    Size,
+    ceil_divide,
+    clamp,
+    equal,
+    maximum,
+    minimum,
+    product,
+    provably,
+    total,
+)
 from onnxjit.graph.guards import assume, fix, require
 from onnxjit.graph.ir import Operand, Tensor
 from onnxjit.graph.maps import cast
@@ -84,11 +96,12 @@ def repeat(x: Tensor, count: Size, axis: int) -> Tensor:
 def split(x: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
     axis = normal_axis(axis, x.rank)
     message = f"cannot split axis {axis} of {{}} into {{}}"
-    require(equal(total(lengths), x.shape[axis]), message, x.shape, tuple(lengths))
+    lengths = tuple(lengths)
+    require(equal(total(lengths), x.shape[axis]), message, x.shape, lengths)
     pieces: list[Tensor] = []
     start: Size = 0
     for length in lengths:
-        require(length >= 0, message, x.shape, tuple(lengths))
+        require(length >= 0, message, x.shape, lengths)
         starts = replaced([0] * x.rank, axis, start)
         pieces.append(window_of(x, starts, replaced(x.shape, axis, length)))
         start += length
@@ -100,7 +113,7 @@ def slice_axis(
 ) -> Tensor:
     """Python's `start:stop:step` along one axis."""
     axis = normal_axis(axis, x.rank)
-    length, step = x.shape[axis], fix(step)
+    length, step = x.shape[axis], max(min(fix(step), LARGEST), -LARGEST)
     if step == 0:
         raise ValueError("a slice's step cannot be 0")
     low, high = (0, length) if step > 0 else (-1, length - 1)
@@ -120,6 +133,8 @@ def _clamp(position: Size, length: Size, low: Size, high: Size) -> Size:
         and assume(length < abs(position))
     ):
         return high if position > 0 else low
+    if isinstance(position, Expression) and position.is_symbol and position.atom.low < -LARGEST:
+        position = clamp(position, -2 * LARGEST, 2 * LARGEST)  # or its negative could overflow
     usually_inside = isinstance(position, int) and abs(position) <= _NEAR_THE_EDGE
     # A negated length, as in x[-n:], is seldom zero.
     if assume(position < 0) if provably(position <= 0) else not assume(position >= 0):

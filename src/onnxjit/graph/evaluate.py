@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import InvalidGraph, error
-from onnxjit.core.sizes import Expression, Shape
+from onnxjit.core.limits import MOST_COMPUTED_BYTES, MOST_GROWTH, check_limit
+from onnxjit.core.sizes import Expression, Shape, static
 from onnxjit.graph.ir import Function, Tensor, ancestry
+from onnxjit.graph.sources import Stored
 
 
 def evaluate(
@@ -36,14 +38,28 @@ def compute(
     return values
 
 
-def constant_value(tensor: Tensor) -> Array:
-    values: dict[Tensor, Array] = {}
-    for x in ancestry([tensor]):
+def constant_value(tensor: Tensor, known: Mapping[Tensor, Array] | None = None) -> Array:
+    """It does not look behind the `known` tensors, and drops each value after its last use."""
+    known = known or {}
+    tensors = ancestry([tensor], known.__contains__)
+    values = {x: known[x] for x in tensors if x in known}
+    given = sum(byte_count(x) for x in tensors if x in known or isinstance(x.op, Stored))
+    limit = max(MOST_COMPUTED_BYTES, MOST_GROWTH * given)
+    check_limit(max(map(byte_count, tensors)), limit, "the number of bytes in a computed constant")
+    last_reader = {x: reader for reader in tensors for x in reader.inputs}
+    for reader in tensors:
         try:
-            compute([x], values, {})
+            compute([reader], values, {})
         except IndexError as failure:
-            raise error(InvalidGraph, f"{x.origin}: {failure}") from failure
+            raise error(InvalidGraph, f"{reader.origin}: {failure}") from failure
+        for x in reader.inputs:
+            if last_reader[x] is reader:
+                values.pop(x, None)
     return values[tensor]
+
+
+def byte_count(tensor: Tensor) -> int:
+    return static([tensor.size])[0] * tensor.dtype.itemsize
 
 
 def bind(shape: Shape, lengths: Sequence[int], symbols: dict[str, int]) -> None:

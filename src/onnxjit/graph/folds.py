@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce as fold_left
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import INT64, Array
 from onnxjit.core.layout import Window
+from onnxjit.core.limits import MOST_TAPS, check_limit
 from onnxjit.core.sizes import Size, product
 from onnxjit.graph.arrays import move_axis, positions, squeeze
 from onnxjit.graph.guards import require
@@ -21,6 +24,8 @@ from onnxjit.graph.maps import cast, is_nan, narrow, where, widen
 from onnxjit.graph.movement import Pad, normal_axes, normal_axis
 from onnxjit.graph.scalars import SCALARS
 from onnxjit.graph.sources import sizes
+
+_MOST_TAPS_IN_TURN = 1024
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,19 @@ class WindowReduce(Op):
     def evaluate(self, *inputs: Array) -> Any:
         [x] = inputs
         fill = dtypes.from_numpy(x.dtype).identity(self.combiner)
+        if math.prod(w.size for w in self.windows) > _MOST_TAPS_IN_TURN:
+            return self._evaluate_at_once(x, fill)
         elements = (tap for _, tap in taps(x, self.windows, fill))
         return np.asarray(fold_left(_ufunc(self.combiner), elements))
+
+    def _evaluate_at_once(self, x: Array, fill: float) -> Array:
+        windows, padded = self.windows, _padded(x, self.windows, fill)
+        counts = static(w.count(length) for w, length in zip(windows, x.shape))
+        steps = [w.stride * (n > 1) for w, n in zip(windows, counts)]
+        steps += [w.dilation * (w.size > 1) for w in windows]
+        strides = [step * stride for step, stride in zip(steps, padded.strides * 2)]
+        view = as_strided(padded, (*counts, *(w.size for w in windows)), strides)
+        return np.asarray(_ufunc(self.combiner).reduce(view, tuple(range(-x.ndim, 0)), x.dtype))
 
     def fold(self, *inputs: Tensor) -> Array | None:
         return super().fold(*inputs) if inputs[0].op.is_static else None
@@ -117,12 +133,16 @@ def _ufunc(combiner: str) -> Any:
     return SCALARS[combiner].numpy
 
 
+def _padded(x: Array, windows: Sequence[Window], fill: float) -> Array:
+    padding = Pad(tuple(w.before for w in windows), tuple(w.after for w in windows))
+    return padding.evaluate(x, np.array(fill, x.dtype))
+
+
 def taps(
     x: Array, windows: Sequence[Window], fill: float
 ) -> Iterable[tuple[tuple[int, ...], Array]]:
     """For each position within a window, the element there of every window."""
-    padding = Pad(tuple(w.before for w in windows), tuple(w.after for w in windows))
-    padded = padding.evaluate(x, np.array(fill, x.dtype))
+    padded = _padded(x, windows, fill)
     counts = static(w.count(length) for w, length in zip(windows, x.shape))
     for tap in itertools.product(*(range(w.size) for w in windows)):
         starts = (position * w.dilation for position, w in zip(tap, windows))
@@ -135,6 +155,7 @@ def checked_windows(windows: Iterable[Window]) -> tuple[Window, ...]:
     for window in windows:
         if min(window.size, window.stride, window.dilation) < 1:
             raise ValueError("kernel sizes, strides and dilations must be at least 1")
+    check_limit(math.prod(w.size for w in windows), MOST_TAPS, "the size of a window")
     return windows
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import BOOL, INT64, Array
+from onnxjit.core.limits import MOST_CONSTANT_VALUES, MOST_VALUES, check_limit
 from onnxjit.core.sizes import (
     LARGEST,
     Claim,
@@ -20,16 +21,19 @@ from onnxjit.core.sizes import (
     Expression,
     Size,
     as_condition,
+    depth_of,
     describe,
     equal,
     substitute,
+    symbols_of,
 )
-from onnxjit.graph import maps, movement
+from onnxjit.graph import maps, movement, sources
 from onnxjit.graph.evaluate import compute, constant_value
 from onnxjit.graph.ir import Op, Tensor, Type, ancestry, current, static
 
 NOTHING = Type(BOOL, (0,))
-_MOST_VALUES = 1024
+_DEEPEST_SIZE = 40
+_VALUES = "the number of values that decide sizes"
 _BAD_LENGTH = "an axis cannot have the length {}"
 
 
@@ -165,12 +169,30 @@ def check(holds: Tensor, message: str, *subjects: object) -> None:
 def _read(tensor: Tensor, low: int, high: int) -> tuple[Size, ...]:
     graph = current()
     if tensor.known is not None or tensor.is_constant:
+        check_limit(static([tensor.size])[0], MOST_CONSTANT_VALUES, _VALUES)
         items = (tensor.known if tensor.known is not None else constant_value(tensor)).flat
         return tuple(graph.facts.resolve(x) if isinstance(x, Expression) else int(x) for x in items)
     count = fix(tensor.size)
-    if count > _MOST_VALUES:
-        raise ValueError(f"{count} values decide sizes here, and the limit is {_MOST_VALUES}")
-    vector = movement.reshape(maps.cast(tensor, INT64), [count])
+    check_limit(count, MOST_VALUES, _VALUES)
+    return _new_symbols(movement.reshape(maps.cast(tensor, INT64), [count]), low, high, tensor)
+
+
+def with_simple_shape(x: Tensor) -> Tensor:
+    """Gives a symbol to each length that has nested deeply, so that no size grows with the model."""
+    shape = x.shape
+    for axis, size in enumerate(shape):
+        if depth_of(size) > _DEEPEST_SIZE:
+            [length] = _new_symbols(sources.sizes([size]), 0, LARGEST)
+            if (hint := current().facts.hint(size)) is not None:
+                current().facts.hints.update(dict.fromkeys(symbols_of(length), hint))
+            shape = movement.replaced(shape, axis, length)
+    return x if shape == x.shape else movement.window_of(x, [0] * x.rank, shape)
+
+
+def _new_symbols(
+    vector: Tensor, low: int, high: int, source: Tensor | None = None
+) -> tuple[Size, ...]:
+    graph, [count] = current(), static(vector.shape)
     if vector not in graph.readings:
         sizes = tuple(graph.facts.new_symbol(graph.stem, low, high) for _ in range(count))
         graph.effect(ReadSizes(tuple(size.atom for size in sizes)), vector)
@@ -178,19 +200,25 @@ def _read(tensor: Tensor, low: int, high: int) -> tuple[Size, ...]:
         for size in sizes if low == 0 else ():  # these make the symbols' bounds true
             graph.effect(Guard(size >= low, _BAD_LENGTH, (size,)))
             graph.effect(Guard(size <= high, _BAD_LENGTH, (size,)))
-        if (fed := _fed_values(tensor)) is not None:
+        if source is not None and (fed := _fed_values(source)) is not None:
             graph.facts.hints.update(zip((size.atom for size in sizes), map(int, fed.flat)))
     return tuple(map(graph.facts.resolve, graph.readings[vector]))
 
 
 def _fed_values(tensor: Tensor) -> Array | None:
     """The tensor in the run that asked for this trace, if small feeds alone decide it."""
-    fed = current().facts.fed
-    tensors = ancestry([tensor]) if fed else []
-    if not tensors or not all(
-        fed[x].size <= _MOST_VALUES if x in fed else x.op.foldable and x.op.is_static
-        for x in tensors
-    ):
+    facts = current().facts
+    fed = facts.fed
+
+    def is_opaque(x: Tensor) -> bool:
+        if x in fed:
+            return fed[x].size > MOST_VALUES
+        if not (x.op.foldable and x.op.is_static):
+            return True
+        return (facts.hint(x.size) or 0) > MOST_CONSTANT_VALUES
+
+    tensors = ancestry([tensor], is_opaque) if fed else []
+    if not tensors or any(map(is_opaque, tensors)):
         return None
     return compute(tensors, {x: fed[x] for x in tensors if x in fed}, {})[tensor]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +14,11 @@ import numpy as np
 import onnxjit.graph as g  # for guards, which are built on this module
 from onnxjit.core.dtypes import Array
 from onnxjit.core.layout import broadcast_index, inverse, reindex
+from onnxjit.core.limits import MOST_AXES, MOST_ELEMENTS, check_limit
 from onnxjit.core.sizes import Index, Shape, Size, equal, product, total
 from onnxjit.graph.ir import E, Elements, IndexedOp, Operand, Tensor, Type, apply, static
 from onnxjit.graph.maps import common_type, conform
 from onnxjit.graph.sources import constant
-
-MOST_AXES = 32
 
 
 @dataclass(frozen=True)
@@ -197,10 +197,15 @@ def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     return result
 
 
+def check_extent(shape: Shape) -> None:
+    """Symbolic lengths are left to the driver, whose arithmetic is checked."""
+    check_limit(len(shape), MOST_AXES, "the rank of a tensor")
+    count = math.prod(size for size in shape if isinstance(size, int) and size > 0)
+    check_limit(count, MOST_ELEMENTS, "the number of elements in a tensor")
+
+
 def checked_shape(shape: Iterable[Size]) -> Shape:
-    shape = tuple(shape)
-    if len(shape) > MOST_AXES:
-        raise ValueError(f"the rank is {len(shape)}, and the limit is {MOST_AXES}")
+    check_extent(shape := tuple(shape))
     for size in shape:
         g.require(size >= 0, "the shape {} has a negative length", shape)
     return shape
@@ -209,6 +214,7 @@ def checked_shape(shape: Iterable[Size]) -> Shape:
 def reshape(x: Tensor, shape: Iterable[Size]) -> Tensor:
     """One length may be -1, and then takes what the others leave."""
     wanted = shape = tuple(shape)
+    check_extent(shape)
     if -1 in shape:
         others = replaced(shape, shape.index(-1), 1)
         shape = replaced(

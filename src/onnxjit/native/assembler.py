@@ -51,8 +51,10 @@ class Assembler:
     def size(self, size: Size) -> int:
         """A register that holds the size, computed here unless an earlier one still holds it."""
         if isinstance(size, int):
+            if not UNSET <= size < -UNSET:  # a run that gets here stops with an overflow
+                return self._fold(Code.ADD, [self.size(UNSET)] * 2)
             if size not in self._constants:
-                self._constants[size] = self.register(max(min(size, -UNSET - 1), UNSET))
+                self._constants[size] = self.register(size)
             return self._constants[size]
         if size not in self._computed:
             terms = (

@@ -16,7 +16,7 @@ from onnxjit.native.spinning import locked
 
 ALIGNMENT = 64
 _SMALL = 1 << 14
-_LARGEST = 1 << 46
+LARGEST = 1 << 46
 _STEPS = 4  # size classes in each doubling
 _CLASSES = 48 * _STEPS
 _SPARE_BYTES = 8 << 20
@@ -26,6 +26,8 @@ class Heap(Record):
     lock = Field()
     kept_bytes = Word()
     lists = Field(_CLASSES)
+    largest = Word()
+    """Unless it is zero. The system may promise more than it has, and kill whoever uses that."""
 
 
 class Header(Record):
@@ -54,12 +56,11 @@ def size_class(size: Value) -> tuple[Value, Value]:
 @dsl.subroutine(WORDS, INT64, INT64, returns=INT64)
 def acquire(pointer: Pointer, size: Value, doublings: Value) -> Value:
     """A block, or zero. One that is up to `doublings` times doubled in size will do."""
-    heap, capacity = Heap(pointer), dsl.Variable(size)
-    with dsl.when((size < 0) | (size > _LARGEST)):
+    heap, capacity, found = Heap(pointer), dsl.Variable(size), dsl.Variable(word(0))
+    with dsl.when((size < 0) | (size > dsl.select(heap.largest > 0, heap.largest, LARGEST))):
         dsl.give(word(0))
     with dsl.when(size > _SMALL):
         first, capacity.value = size_class(size)
-        found = dsl.Variable(word(0))
         with locked(heap.lock):
             stop = dsl.as_size(dsl.minimum(first + doublings * _STEPS + 1, _CLASSES))
             for number in dsl.loop(stop, dsl.as_size(first)):
@@ -70,9 +71,13 @@ def acquire(pointer: Pointer, size: Value, doublings: Value) -> Value:
         trim(pointer, first, dsl.maximum(heap.kept_bytes - size, _SPARE_BYTES))
     huge = capacity.value >= system.HUGE_PAGE
     alignment = dsl.select(huge, word(system.HUGE_PAGE), ALIGNMENT)
-    allocation = Pointer(system.malloc(capacity.value + alignment + ALIGNMENT), INT64).integer
-    with dsl.when(allocation.equals(0)):
-        dsl.give(word(0))
+    with dsl.repeat() as attempts:
+        found.value = Pointer(system.malloc(capacity.value + alignment + ALIGNMENT), INT64).integer
+        attempts.leave_if(found.value.differs(0))
+        with dsl.when(heap.kept_bytes.equals(0)):
+            dsl.give(word(0))
+        trim(pointer, _CLASSES, 0)
+    allocation = found.value
     block = (allocation + ALIGNMENT + alignment - 1) & -alignment
     with dsl.when(huge):
         system.prefer_huge_pages(block, capacity.value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any
@@ -11,6 +12,8 @@ import llvmlite.binding as llvm
 from onnxjit.cache.store import Store, key_of
 from onnxjit.core import locks
 from onnxjit.dsl import Routine, Target, with_callees
+
+_SPARE_BYTES, _BYTES_PER_CHARACTER = 16 << 20, 200
 
 
 def detect_host() -> Target:
@@ -49,7 +52,16 @@ def _linking(target: Target) -> dict[str, Any]:
 _machine = cache(_new_machine)
 
 
+def _require_memory(size: int) -> None:
+    """LLVM aborts the process when an allocation fails, so see first that there is room."""
+    try:
+        mmap.mmap(-1, size).close()
+    except OSError:
+        raise MemoryError("LLVM has no room to work") from None
+
+
 def _emit(routine: Routine, target: Target, emit: Callable[[Any, Any], Any]) -> Any:
+    _require_memory(_SPARE_BYTES + _BYTES_PER_CHARACTER * len(routine.text))
     # A context of its own, because the default one only ever grows.
     with (
         locks.LLVM,

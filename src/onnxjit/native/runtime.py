@@ -67,6 +67,7 @@ class Runtime:
         self.process = aligned_empty(pool.Process.words, np.int64, 128)
         self.process[:] = 0
         self.process[pool.Process.processors] = min(system.usable_processors(), pool.MOST_THREADS)
+        self.process[heap.Heap.largest] = min(system.usable_memory(), heap.LARGEST)
         self.main_thread = np.array([threading.main_thread().ident], np.uint64)
         table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
         self.numpy: int = _python_function("PyCapsule_GetPointer", _WORD, ctypes.py_object, _WORD)(
@@ -97,7 +98,7 @@ class Runtime:
     def _after_fork(self) -> None:
         """Only the forking thread exists now. Workers start again when a run wants them."""
         if self.process[heap.Heap.lock]:
-            self.process[: heap.Heap.words] = 0
+            self.process[: heap.Heap.largest] = 0
         self.process[pool.Process.busy :] = 0
         self.main_thread[0] = threading.get_ident()
 

@@ -11,6 +11,7 @@ import math
 import mmap
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from onnxjit import dsl
@@ -184,25 +185,41 @@ def usable_processors() -> int:
     return max(math.ceil(min(len(os.sched_getaffinity(0)), quota)), 1)
 
 
+def usable_memory() -> float:
+    """In bytes, with swap, and within any container's limit. Other systems refuse more themselves."""
+    if sys.platform != "linux":
+        return math.inf
+    words = _words(Path("/proc/meminfo"))
+    kilobytes = dict(itertools.pairwise(words))
+    memory = 1024 * float(kilobytes.get("MemTotal:", math.inf))
+    for folder in _groups(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"), "memory"):
+        limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
+        memory = min([memory, *map(int, filter(str.isdigit, limit))])
+    return memory + 1024 * int(kilobytes.get("SwapTotal:", 0))
+
+
 def cgroup_quota(membership: Path, root: Path) -> float:
     """The tightest limit, in processors, on this process's group or one above it."""
-
-    def read(path: Path) -> list[str]:
-        try:
-            return path.read_text().split()
-        except OSError:
-            return []
-
     quotas = [math.inf]
-    for line in read(membership):
-        _, controllers, group = [*line.split(":", 2), "", ""][:3]
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        relative = Path(group.lstrip("/"))
-        for folder in (root / controllers / part for part in (relative, *relative.parents)):
-            words = read(folder / "cpu.max") or read(folder / "cpu.cfs_quota_us") + read(
-                folder / "cpu.cfs_period_us"
-            )
-            if len(words) == 2 and words[0].isdigit():
-                quotas.append(int(words[0]) / int(words[1]))
+    for folder in _groups(membership, root, "cpu"):
+        words = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(
+            folder / "cpu.cfs_period_us"
+        )
+        if len(words) == 2 and words[0].isdigit():
+            quotas.append(int(words[0]) / int(words[1]))
     return min(quotas)
+
+
+def _groups(membership: Path, root: Path, controller: str) -> Iterator[Path]:
+    for line in _words(membership):
+        _, controllers, group = [*line.split(":", 2), "", ""][:3]
+        if not controllers or controller in controllers.split(","):
+            relative = Path(group.lstrip("/"))
+            yield from (root / controllers / part for part in (relative, *relative.parents))
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []

@@ -13,6 +13,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import Array, DType
 from onnxjit.core.files import mapped
+from onnxjit.core.limits import MOST_COMPUTED_BYTES, check_limit
 from onnxjit.core.type_codes import CODES as CODES
 from onnxjit.core.type_codes import TYPES
 from onnxjit.core.type_codes import type_name as type_name
@@ -48,6 +49,12 @@ def read_weight(proto: TensorProto, find_data: Callable[[str], Path]) -> Weight:
 def read_sparse_weight(proto: SparseTensorProto, find_data: Callable[[str], Path]) -> Weight:
     values, indices = (read_weight(part, find_data) for part in (proto.values, proto.indices))
     shape, positions = tuple(proto.dims), indices.read()
+    size = math.prod(shape) * values.dtype.itemsize
+    check_limit(size, MOST_COMPUTED_BYTES, "the number of bytes in a sparse tensor made dense")
+    if len(values.shape) != 1 or positions.shape not in (values.shape, (*values.shape, len(shape))):
+        raise ValueError("its indices do not suit its values")
+    if positions.dtype.kind != "i" or positions.min(initial=0) < 0:
+        raise ValueError("its indices must be integers, and not negative")
     dense = (
         np.full(shape, "", object)
         if values.dtype.kind == "handle"

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import onnxjit.graph as g
-from onnxjit.core import errors
+from onnxjit.core import errors, limits
 from onnxjit.core.dtypes import OBJECT
-from onnxjit.core.errors import InvalidArgument, InvalidGraph, error
+from onnxjit.core.errors import Fail, InvalidArgument, InvalidGraph, error
+from onnxjit.core.limits import BeyondLimit, check_limit
 from onnxjit.core.ports import Port
 from onnxjit.core.sizes import Size, Undecidable, equal
 from onnxjit.graph import Function, Tensor
+from onnxjit.graph.guards import with_simple_shape
+from onnxjit.graph.movement import check_extent
 from onnxjit.ops import registry
+from onnxjit.ops.attributes import check_attribute_types
 from onnxjit.ops.containers import Absent, Boxed, Container, as_object
+from onnxjit.ops.expansion import NESTING, expanded_size
 from onnxjit.ops.model import Body, LocalFunction, Model, Node, Reference
 from onnxjit.ops.tensors import CODES, type_name
-
-_DEEPEST_CALLS = 48
 
 
 @dataclass(frozen=True)
@@ -42,27 +46,49 @@ class Subgraph:
         )
 
 
+@dataclass
+class _Budget:
+    """Counts how much is traced, since loops within loops multiply it."""
+
+    limit: int
+    nodes: int = 0
+    depth: int = 0
+
+    @contextmanager
+    def entering(self, body: Body) -> Iterator[None]:
+        check_limit(self.depth, limits.DEEPEST_NESTING, NESTING)
+        self.nodes += len(body.nodes)
+        check_limit(self.nodes, self.limit, "the number of nodes traced for nested loops")
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+
 @dataclass(frozen=True)
 class _Scope:
     model: Model
+    budget: _Budget
     opsets: Mapping[str, int]
     values: ChainMap[str, Any]
     attributes: Mapping[str, Any]
     """Those of the node that called the function being traced."""
-    depth: int = 0
 
     def run(self, body: Body, results: Sequence[str]) -> list[Any]:
         graph, values = g.current(), self.values
         for name, weight in body.weights.items():
             values.maps[0].setdefault(name, weight)
         origin, stem = graph.origin, graph.stem
-        for number, node in _needed(body, results):
-            graph.origin, graph.stem = node.label, f"{stem}_{number}"
-            outputs = self._trace(node, body)
-            outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
-            if any(node.outputs[len(outputs) :]):
-                raise error(InvalidGraph, f"{node.label} has more outputs than its operator gives")
-            values.update(zip(node.outputs, outputs))
+        with self.budget.entering(body):
+            for number, node in _needed(body, results):
+                graph.origin, graph.stem = node.label, f"{stem}_{number}"
+                outputs = self._trace(node, body)
+                if any(node.outputs[len(outputs) :]):
+                    raise error(
+                        InvalidGraph, f"{node.label} has more outputs than its operator gives"
+                    )
+                values.update(zip(node.outputs, outputs))
         graph.origin, graph.stem = origin, stem
         return [self._value(name) for name in results]
 
@@ -85,7 +111,7 @@ class _Scope:
         scope = replace(self, values=self.values.new_child(dict(given)))
         return scope.run(replace(body, nodes=list(kept)), [name])[0]
 
-    def _trace(self, node: Node, body: Body) -> Any:
+    def _trace(self, node: Node, body: Body) -> Sequence[Any]:
         inputs = list(map(self._value, node.inputs))
         attributes = {
             name: self.attributes[value.name]
@@ -95,7 +121,7 @@ class _Scope:
             if not isinstance(value, Reference) or value.name in self.attributes
         }
         if function := self.model.functions.get((node.domain, node.op_type, node.overload)):
-            return self._call(node, function, inputs, attributes)
+            return self._call(function, inputs, attributes)
         operator = registry.find(node, self.opsets)
         while inputs and not node.inputs[len(inputs) - 1]:
             inputs.pop()
@@ -113,7 +139,12 @@ class _Scope:
             }
         try:
             _check_types(operator, inputs)
-            return operator.function(*inputs, **keywords)
+            check_attribute_types(node, self.opsets[node.domain], operator.function, attributes)
+            result = operator.function(*inputs, **keywords)
+            outputs = result if isinstance(result, tuple | list) else [result]
+            return [_checked(x) if isinstance(x, Tensor) else x for x in outputs]
+        except BeyondLimit as failure:
+            raise error(Fail, f"{node.label}: {failure}") from None
         except NotImplementedError as failure:
             raise error(errors.NotImplemented, f"{node.label}: {failure}") from None
         except (ValueError, TypeError, LookupError, ArithmeticError, Undecidable) as failure:
@@ -121,21 +152,22 @@ class _Scope:
             raise error(kind, f"{node.label}: {failure}") from failure
 
     def _call(
-        self, node: Node, function: LocalFunction, inputs: list[Any], attributes: dict[str, Any]
+        self, function: LocalFunction, inputs: list[Any], attributes: dict[str, Any]
     ) -> list[Any]:
-        if self.depth >= _DEEPEST_CALLS:
-            raise error(
-                InvalidGraph, f"{node.label}: functions call each other over {_DEEPEST_CALLS} deep"
-            )
         names = [port.name for port in function.body.inputs]
         values = ChainMap(dict.fromkeys(names) | dict(zip(names, inputs)))
         attributes = {
             name: self._traced(value) for name, value in function.defaults.items()
         } | attributes
         scope = _Scope(
-            self.model, self.model.opsets | function.opsets, values, attributes, self.depth + 1
+            self.model, self.budget, self.model.opsets | function.opsets, values, attributes
         )
         return scope.run(function.body, [port.name for port in function.body.outputs])
+
+
+def _checked(x: Tensor) -> Tensor:
+    check_extent(x.shape)
+    return with_simple_shape(x)
 
 
 def _needed(body: Body, results: Sequence[str]) -> list[tuple[int, Node]]:
@@ -174,6 +206,7 @@ def trace_model(
     If an operator needs a value that they do not give, the function stops there and fails a
     guard, so that running it finds the value out. So it does at an error that a guess may have caused.
     """
+    budget = _Budget(max(limits.MOST_RETRACES * expanded_size(model), limits.MOST_RETRACED_NODES))
     with g.Graph(facts).tracing() as graph:
         values: dict[str, Any] = {
             port.name: Absent(port.present) for port in model.body.inputs if port.is_optional
@@ -182,7 +215,8 @@ def trace_model(
             values[port.name] = _parameter(number, port.present, (feeds or {}).get(port.name))
         _declare_shapes(inputs, graph.parameters)
         try:
-            results = _Scope(model, model.opsets, ChainMap(values), {}).run(model.body, outputs)
+            scope = _Scope(model, budget, model.opsets, ChainMap(values), {})
+            results = scope.run(model.body, outputs)
             return graph.finish(x if isinstance(x, Tensor) else as_object(x) for x in results)
         except (g.ValueNeeded, InvalidGraph, InvalidArgument) as failure:
             if feeds is None or not (isinstance(failure, g.ValueNeeded) or facts.guessed_blindly):
@@ -205,6 +239,7 @@ def _parameter(number: int, port: Port, feed: Any) -> Tensor | Container:
     if feed is None and port.shape is None:
         raise g.ValueNeeded
     rank = len(port.shape or ()) if feed is None else feed.ndim
+    check_limit(rank, limits.MOST_AXES, f"the rank of input {port.name!r}")
     lengths = [graph.facts.new_symbol(f"input{number}") for _ in range(rank)]
     parameter = graph.parameter(port.dtype, lengths)
     if feed is not None:

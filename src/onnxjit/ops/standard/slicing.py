@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import onnxjit.graph as g
-from onnxjit.core.sizes import Size, ceil_divide, clamp
+from onnxjit.core.sizes import Size, ceil_divide, minimum
 from onnxjit.graph import Tensor
 from onnxjit.ops.registry import operator
 
@@ -33,7 +34,8 @@ def split(
             split = [length // outputs] * outputs
         else:
             most = ceil_divide(length, outputs)
-            split = [clamp(length - n * most, 0, most) for n in range(outputs)]
+            edges = [*(minimum(n * most, length) for n in range(outputs)), length]
+            split = [end - start for start, end in pairwise(edges)]
     return g.split(x, split, axis)
 
 
