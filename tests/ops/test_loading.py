@@ -134,3 +134,13 @@ def test_a_constant_index_out_of_range_is_blamed_on_its_node(count):
     text = "g (float[n] x) => (float[n] y) { z = Gather(w, i) y = Add(x, z) }"
     with pytest.raises(ERRORS, match="Gather node with output 'z': index 5000 is out of range"):
         load(parse(text, w=noise(count), i=np.full(count, 5000)))
+
+
+@pytest.mark.parametrize("place", ["elsewhere", "elsewhere/blobs"])
+def test_a_link_to_a_model_does_not_open_the_folder_that_it_points_into(tmp_path, place):
+    (tmp_path / place).mkdir(parents=True)
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/net.onnx").symlink_to(save_apart(tmp_path / place, "data"))
+    (tmp_path / "home/data").symlink_to(tmp_path / place / "weights.bin")
+    with pytest.raises(onnxjit.InvalidGraph, match="outside the model's folder"):
+        onnxjit.InferenceSession(tmp_path / "home/net.onnx")

@@ -230,7 +230,8 @@ class _Emitter:
         main = group.target if group.anchor is None else group.anchor
         origins = tuple(dict.fromkeys(x.origin for x in [main, *form.computed]))
         checks = tuple(form.computed[check].origin for check in kernel.checks)
-        shapes = tuple(x.shape for x in (*main.inputs, main))
+        is_piece = main is group.target and group.value is not main
+        shapes = tuple(x.shape for x in (*([group.value] if is_piece else main.inputs), main))
         image.launches[position] = LaunchSite(
             kind_of(group), name, origins, shapes, checks, *self._costs[form.key]
         )

@@ -257,5 +257,5 @@ def _blaming(subject: str, action: Callable[[], Any]) -> Any:
         raise error(NoSuchFile, f"{subject}: {failure}") from None
     except NotImplementedError as failure:
         raise error(errors.NotImplemented, f"{subject}: {failure}") from None
-    except (ValueError, TypeError, IndexError, OSError, MemoryError) as failure:
+    except (ValueError, TypeError, IndexError, OSError) as failure:
         raise error(InvalidGraph, f"{subject}: {failure}") from None

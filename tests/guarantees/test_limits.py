@@ -1,0 +1,170 @@
+"""Each model asks for far too much, and is answered within a cap on memory and time."""
+
+import cProfile
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import onnxjit
+from tests import large_graphs
+from tests.models import agree, load, one_node, parse
+from tests.processes import MEGABYTE, cap_memory, isolated
+
+HUGE, IMAGE, ONE = 1 << 40, np.ones((1, 1, 8, 8), np.float32), np.ones(1, np.float32)
+
+
+def functions(count, body):
+    """f0 negates, and each later one is `body` with the one before it as F."""
+    head = '<domain: "own", opset_import: ["": 21, "own": 1]>'
+    texts = [f"{head} f0 (x) => (y) {{ y = Neg(x) }}"]
+    texts += [
+        f"{head} f{n + 1} (x) => (y) {{ {body.replace('F', f'own.f{n}')} }}" for n in range(count)
+    ]
+    graph = f"g (float[1] x) => (float[1] y) {{ y = own.f{count}(x) }}"
+    return parse("\n".join([graph, *texts]), domains={"own": 1}), {"x": ONE}
+
+
+def chain(count, step, end, **weights):
+    steps = "\n".join(step.format(old=f"v{n}", new=f"v{n + 1}") for n in range(count))
+    return parse(f"g (float[?] x) => (y) {{ {steps}\n {end} }}", **weights), {"x": ONE}
+
+
+def sparse(shape, indices):
+    model, feeds = one_node("Add", [ONE, ONE], constant=[1])
+    parts = onnx.numpy_helper.from_array(ONE, "x1"), onnx.numpy_helper.from_array(np.array(indices))
+    model.graph.initializer.pop()
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, shape))
+    return model, feeds
+
+
+def misdeclared(shape):
+    model, feeds = one_node("Add", [ONE, np.ones(300, np.float32)], constant=[1])
+    model.graph.initializer[0].dims[:] = shape
+    return model, feeds
+
+
+IN_A_BRANCH = """s = ReduceSum<keepdims = 0>(x)
+    c = Cast<to = 9>(s)
+    y = If<then_branch = a () => (p) { p = F(x) }, else_branch = b () => (q) { q = Neg(x) }>(c)"""
+IN_A_GROWING_LOOP = """n = Constant<value_int = 1>()
+    y = Loop<body = b (i, on, old) => (on, new) {
+        t = F(x)
+        new = Concat<axis = 0>(old, t)
+    }>(n, "", x)"""
+FILLED = "g (float[?, ?] x) => (y) {{ w = ConstantOfShape<value = {} {{1}}>(s)\n y = {}(x, w) }}"
+REFUSED = {
+    "nesting of functions": lambda: functions(60, "y = F(x)"),
+    "nesting of functions and subgraphs": lambda: functions(30, IN_A_BRANCH),
+    "nesting": lambda: functions(1, "y = own.f1(x)"),
+    "calls of functions add": lambda: functions(40, "t = F(x)\n y = F(t)"),
+    "nested loops": lambda: functions(20, IN_A_GROWING_LOOP),
+    "rank of input 'x0'": lambda: one_node("Neg", [np.ones([1] * 33)]),
+    "rank of a tensor is 59": lambda: one_node("Gather", [np.zeros([1] * 30, np.int64)] * 2),
+    "size of a window": lambda: one_node("MaxPool", [IMAGE], kernel_shape=[HUGE, 2]),
+    "elements in a tensor": lambda: one_node("RandomNormal", [], shape=[HUGE, HUGE]),
+    "values that decide sizes is 2,000": lambda: one_node("Expand", [ONE, np.ones(2000, np.int64)]),
+    "values that decide sizes": lambda: (
+        parse(FILLED.format("int64[1]", "Reshape"), s=[HUGE]),
+        {"x": ONE[None]},
+    ),
+    "computed constant|not enough memory to load": lambda: (
+        parse(FILLED.format("float[1]", "MatMul"), s=[1 << 16] * 2),
+        {"x": ONE[None]},
+    ),
+    "sparse tensor": lambda: sparse([HUGE], [0]),
+    "symbolic size": lambda: chain(40, "{new} = Mul({old}, {old})", "v0 = Shape(x)\n y = Neg(v40)"),
+    "not enough memory": lambda: chain(
+        36, "{new} = Concat<axis = 0>({old}, {old})", "y = Add(x, v36)", v0=ONE.repeat(300)
+    ),
+    "overflows 64 bits": lambda: one_node("Tile", [IMAGE[0, 0], [HUGE, HUGE]]),
+    "a size overflows": lambda: (  # the tensor is never stored
+        parse(
+            "g (float[3] x, int64[3] s) => (y) { t = Expand(x, s)\n y = Gather(t, i) }",
+            i=[0],
+        ),
+        {"x": ONE.repeat(3), "s": np.array([HUGE << 7, 1 << 16, 3])},
+    ),
+    "'axis' must be of type INT": lambda: one_node("Softmax", [ONE], axis="{0.real}"),
+    "'strides' must be of type INTS": lambda: one_node("Conv", [IMAGE] * 2, strides=[1.0, 1.0]),
+    "at least 1": lambda: one_node("Conv", [IMAGE] * 2, strides=[1, 0]),
+    "tensor 'x1'.*301": lambda: misdeclared([301]),
+    "tensor 'x1'.*negative length": lambda: misdeclared([-1]),
+    "tensor 'x1'.*not negative": lambda: sparse([4], [-1]),
+    "tensor 'x1'.*do not suit": lambda: sparse([4], [0, 1]),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+@isolated
+def test_refusals(message):
+    model, feeds = REFUSED[message]()
+    cap_memory(512 * MEGABYTE)
+    with pytest.raises(onnxjit.core.errors.ERRORS, match=message):
+        load(model).run(None, feeds)
+
+
+@pytest.mark.parametrize(("count", "body"), [(46, "y = F(x)"), (23, IN_A_BRANCH)])
+def test_nesting_up_to_the_limit(count, body):
+    model, feeds = functions(count, body)
+    assert load(model).run(None, feeds) == [-1]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes"),
+    [
+        ("Transpose", [np.arange(6.0).reshape([2, *[1] * 30, 3])], {}),
+        ("AveragePool", [IMAGE[0]], {"kernel_shape": [1 << 22], "pads": [1 << 21] * 2}),
+        ("Conv", [IMAGE, IMAGE[..., :3, :3]], {"dilations": [999] * 2, "pads": [999] * 4}),
+    ],
+)
+@isolated
+def test_large_attributes_within_the_limits(op_type, inputs, attributes):
+    agree(*one_node(op_type, inputs, **attributes))
+
+
+def test_a_length_that_changes_in_every_layer():
+    model, _ = chain(
+        130,
+        "{new} = MaxPool<kernel_shape = [2]>({old})",
+        "v0 = Unsqueeze(x, a)\n y = Neg(v130)",
+        a=[0, 1],
+    )
+    agree(model, {"x": np.sin(np.arange(200, dtype=np.float32))})
+
+
+def test_names_are_only_text():
+    name = '{0.real} {} %s %n "\n@llvm.trap() ;'
+    model, _ = one_node("Gather", [ONE, [0]])
+    model.graph.node[0].name = model.graph.node[0].input[0] = model.graph.input[0].name = name
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = name
+    session = load(model)
+    assert session.run(None, {name: ONE, "x1": np.array([0])}) == [1]
+    with pytest.raises(onnxjit.InvalidArgument) as raised:
+        session.run(None, {name: ONE, "x1": np.array([7])})
+    assert f"{name!r}: index 7 is out of range" in str(raised.value)
+
+
+def check_large_graph(shape, count):
+    model, feeds, expected = shape(count)
+    for got, want in zip(load(model).run(None, feeds), expected, strict=True):
+        assert np.array_equal(got, want)
+
+
+@pytest.mark.parametrize("shape", large_graphs.SHAPES)
+def test_work_grows_linearly(shape):
+    """It counts Python's calls, which unlike seconds are the same on a busy machine."""
+
+    def calls(count):
+        with cProfile.Profile() as profile:
+            check_large_graph(shape, count)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(600) < 4.5 * calls(150)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [large_graphs.chain, large_graphs.constant_chain])
+def test_a_hundred_thousand_nodes(shape):
+    check_large_graph(shape, 100_000)
