@@ -80,11 +80,8 @@ REFUSED = {
     ),
     "overflows 64 bits": lambda: one_node("Tile", [IMAGE[0, 0], [HUGE, HUGE]]),
     "a size overflows": lambda: (  # the tensor is never stored
-        parse(
-            "g (float[3] x, int64[3] s) => (y) { t = Expand(x, s)\n y = Gather(t, i) }",
-            i=[0],
-        ),
-        {"x": ONE.repeat(3), "s": np.array([HUGE << 7, 1 << 16, 3])},
+        parse("g (float[3] x, int64[3] s, int64 i) => (y) { t = Expand(x, s)\n y = Gather(t, i) }"),
+        {"x": ONE.repeat(3), "s": np.array([HUGE << 7, 1 << 16, 3]), "i": np.array(0)},
     ),
     "'axis' must be of type INT": lambda: one_node("Softmax", [ONE], axis="{0.real}"),
     "'strides' must be of type INTS": lambda: one_node("Conv", [IMAGE] * 2, strides=[1.0, 1.0]),

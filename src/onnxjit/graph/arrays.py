@@ -113,7 +113,7 @@ def slice_axis(
 ) -> Tensor:
     """Python's `start:stop:step` along one axis."""
     axis = normal_axis(axis, x.rank)
-    length, step = x.shape[axis], max(min(fix(step), LARGEST), -LARGEST)
+    length, step = x.shape[axis], fix(clamp(step, -LARGEST, LARGEST))
     if step == 0:
         raise ValueError("a slice's step cannot be 0")
     low, high = (0, length) if step > 0 else (-1, length - 1)

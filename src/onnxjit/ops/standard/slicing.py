@@ -59,8 +59,9 @@ def _slice(
 def slice_(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
-    listed = (None if given is None else g.integers_of(given) for given in (axes, steps))
-    return _slice(x, g.sizes_of(starts), g.sizes_of(ends), *listed)
+    listed = None if axes is None else g.integers_of(axes)
+    strides = None if steps is None else g.sizes_of(steps)
+    return _slice(x, g.sizes_of(starts), g.sizes_of(ends), listed, strides)
 
 
 @operator("Slice")
