@@ -105,7 +105,23 @@ def pieces(count):
     return _model(nodes, {"x": x}, dict(zip(names, x[:, None])), {"ones": np.ones(count, np.int64)})
 
 
+def loops(count):
+    ports = [
+        [*map(helper.make_empty_tensor_value_info, names.split())]
+        for names in ("i on old", "on new item")
+    ]
+    steps = [node("Add", ["old", "one"], ["new"]), node("Neg", ["old"], ["item"])]
+    body = helper.make_graph(steps, "body", *ports)
+    nodes = [
+        node("Loop", ["trips", "", f"v{n}"], [f"v{n + 1}", f"items{n}"], body=body)
+        for n in range(count // 10)
+    ]
+    given = ONE | {"trips": np.array(2)}
+    return _model(nodes, {"v0": X}, {f"v{count // 10}": X + count // 10 * 2}, given)
+
+
 SHAPES = [
+    loops,
     chain,
     constant_chain,
     outputs,

@@ -21,11 +21,12 @@ from onnxjit.graph.arrays import move_axis, positions, squeeze
 from onnxjit.graph.guards import require
 from onnxjit.graph.ir import Op, Tensor, Type, apply, static
 from onnxjit.graph.maps import cast, is_nan, narrow, where, widen
-from onnxjit.graph.movement import Pad, normal_axes, normal_axis
+from onnxjit.graph.movement import Pad, normal_axes, normal_axis, pad, replaced, reshape
 from onnxjit.graph.scalars import SCALARS
 from onnxjit.graph.sources import sizes
 
 _MOST_TAPS_IN_TURN = 1024
+_LONGEST_FOLD = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -171,8 +172,27 @@ def reduce(
     """Over all axes, unless some are named."""
     axes = tuple(sorted(normal_axes(range(x.rank) if axes is None else axes, x.rank)))
     if needed := tuple(axis for axis in axes if x.shape[axis] != 1):
-        x = narrow(apply(Reduce(combiner, needed), _combinable(x, combiner)), x.dtype)
+        x = narrow(_reduce_in_stages(_combinable(x, combiner), combiner, needed), x.dtype)
     return x if keep else squeeze(x, *axes)
+
+
+def _reduce_in_stages(x: Tensor, combiner: str, axes: tuple[int, ...]) -> Tensor:
+    """One very long sum would lose its small terms, and be a task that cannot be shared or stopped."""
+    count = product(x.shape[axis] for axis in axes)
+    if not isinstance(count, int) or count <= _LONGEST_FOLD:
+        return apply(Reduce(combiner, axes), x)
+    if len(axes) > 1:
+        longest = max(reversed(axes), key=lambda axis: static([x.shape[axis]]))
+        others = [axis for axis in axes if axis != longest]
+        return reduce(reduce(x, combiner, [longest]), combiner, others)
+    [axis], run = axes, 1 << count.bit_length() // 2
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    padding = replaced([0] * x.rank, axis, -count % run)
+    x = pad(x, [0] * x.rank, padding, x.dtype.identity(combiner))
+    x = apply(
+        Reduce(combiner, (axis + 1,)), reshape(x, (*before, x.shape[axis] // run, run, *after))
+    )
+    return reshape(apply(Reduce(combiner, (axis,)), x), (*before, 1, *after))
 
 
 def mean(x: Tensor, axes: Iterable[int] | None = None, keep: bool = True) -> Tensor:
