@@ -34,7 +34,8 @@ def test_weights_that_fit_16_bits_are_kept_so(target, stored):
     weights = noise(300, 128).astype(stored).astype(np.float32)
     compiled = check(lambda x: x @ g.constant(weights), noise(7, 300), free=[(0, 0)], target=target)
     compiled.check(noise(1, 300))
-    assert sum(array.nbytes for array in compiled.image.constants.values()) == weights.nbytes // 2
+    saving = 2 if stored == "bfloat16" or target.converts_float16 else 1
+    assert sum(x.nbytes for x in compiled.image.constants.values()) == weights.nbytes // saving
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])

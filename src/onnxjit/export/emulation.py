@@ -127,7 +127,7 @@ def _program(library: Library, code: Path, folder: Path) -> Path:
         more = "fwrite", "exit"
         linking.link_windows(target, [main, code], result, folder, *options, more_from_c=more)
     elif _is_native(library.platform) and shutil.which("cc"):
-        linking.run_tool("cc", *source, code, "-pthread", "-o", result)
+        linking.run_tool("cc", *source, code, "-pthread", "-lm", "-o", result)
     else:
         triple = f"{architecture}-linux-musl"
         linking.zig("cc", "-target", triple, "-static", "-s", *source, "-O2", code, "-o", result)

@@ -14,7 +14,7 @@ from onnxjit.core import errors
 from onnxjit.core.files import replacing
 from onnxjit.core.ports import Port, show_shape
 from onnxjit.core.type_codes import CODES, type_name
-from onnxjit.dsl import Routine, Target
+from onnxjit.dsl import Routine, Target, with_callees
 from onnxjit.export import interface, module, support
 from onnxjit.export.messages import MESSAGE_BYTES
 from onnxjit.export.tables import MOST_AXES, Tables
@@ -48,6 +48,8 @@ class Library:
         kernels = {self.image.kernels[routine.name]: routine for routine in written}
         functions = interface.functions(self._tables, kernels, self.target)
         self.functions = {f"{name}_{suffix}": routine for suffix, routine in functions.items()}
+        routines = with_callees([*functions.values(), *written])
+        self.externals = {name for routine in routines for name in routine.externals}
         attributes = module.attributes_for(self.target, platform.oldest)
         self._text = module.join(self.functions, written, attributes, support.helpers(self.target))
 

@@ -1,7 +1,7 @@
 """Shared libraries, made with the linkers in the ziglang package.
 
-None of this builds a C library or needs a sysroot: the linker is told the few functions that it may
-leave to the system, so a library that needs any other fails to link.
+It needs no sysroot: the linker is told the few functions that it may leave to the system, so a
+library that needs any other fails to link.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from onnxjit.export.library import FILES, Library
 from onnxjit.native import llvm
 
 _C = "malloc calloc free memcpy memset fopen fread fclose"
+_MATHS = "sin cos erf erfc fmod pow nearbyint nearbyintf"
 _LINUX = f"{_C} madvise clock_gettime sched_yield sched_getaffinity getauxval"
 _THREADS = "pthread_create sem_init sem_wait sem_post"
 _WINDOWS = (  # with the bytes that each takes from a 32-bit stack
@@ -46,34 +47,66 @@ def run_tool(*command: str | Path) -> None:
 
 def link_shared(library: Library, code: Path) -> list[Path]:
     """The library, beside the object file, and then whatever goes with it."""
-    code, name, system = code.absolute(), library.name, library.target.system
+    link = {"linux": _for_linux, "macos": _for_macos, "windows": _for_windows, "wasm": _for_wasm}
     with TemporaryDirectory() as temporary:
-        if system == "linux":
-            result = code.with_name(f"lib{name}.so")
-            stubs = _elf_stubs(library.platform.baseline, Path(temporary))
-            # Parked workers never leave its code, so it must not be unloaded.
-            options = ["--no-undefined", "-znodelete", "-zmax-page-size=65536", "--hash-style=both"]
-            zig("ld.lld", "-shared", *options, "-soname", result.name, "-o", result, code, *stubs)
-            return [result]
-        if system == "macos":
-            result = code.with_name(f"lib{name}.dylib")
-            options = ["-target", "aarch64-macos.11.0", "-fno-compiler-rt", "-fno-ubsan-rt"]
-            identity = "-install_name", f"@rpath/{result.name}"
-            zig("build-lib", "-dynamic", *options, *identity, f"-femit-bin={result}", code)
-            return [result]
-        if system == "windows":
-            result, exports = code.with_suffix(".dll"), (f"/export:{x}" for x in library.functions)
-            link_windows(
-                library.target, [code], result, Path(temporary), "/dll", "/noentry", *exports
-            )
-            return [result, result.with_suffix(".lib")]
-        result, target = code.with_suffix(".wasm"), library.platform.baseline
-        extra = Path(temporary, "c.o")
-        extra.write_bytes(llvm.linkable(module.join(support.c_library(target)), target))
-        options = ["--no-entry", "--stack-first", "-z", f"stack-size={_WASM_STACK_BYTES}"]
-        options += [f"--export={x}" for x in (*library.functions, "malloc", "free")]
+        # A relative path might be taken for an option.
+        made = link[library.target.system](library, code.absolute(), Path(temporary))
+    return [code.with_name(file.name) for file in made]
+
+
+def _for_linux(library: Library, code: Path, temporary: Path) -> list[Path]:
+    result = code.with_name(f"lib{library.name}.so")
+    stubs = _elf_stubs(library.platform.baseline, temporary)
+    # Parked workers never leave its code, so it must not be unloaded.
+    options = "--no-undefined", "--as-needed", "-znodelete", "-zmax-page-size=65536"
+    zig("ld.lld", "-shared", *options, "-soname", result.name, "-o", result, code, *stubs)
+    return [result]
+
+
+def _for_macos(library: Library, code: Path, temporary: Path) -> list[Path]:
+    result = code.with_name(f"lib{library.name}.dylib")
+    options = "-dynamic", "-target", "aarch64-macos.11.0", "-fno-compiler-rt", "-fno-ubsan-rt"
+    zig(
+        "build-lib",
+        *options,
+        "-install_name",
+        f"@rpath/{result.name}",
+        f"-femit-bin={result}",
+        code,
+    )
+    return [result]
+
+
+def _for_windows(library: Library, code: Path, temporary: Path) -> list[Path]:
+    result, exports = code.with_suffix(".dll"), (f"/export:{name}" for name in library.functions)
+    link_windows(library.target, [code], result, temporary, "/dll", "/noentry", *exports)
+    return [result, result.with_suffix(".lib")]
+
+
+def _for_wasm(library: Library, code: Path, temporary: Path) -> list[Path]:
+    """The module imports nothing."""
+    result, target, extra = code.with_suffix(".wasm"), library.platform.baseline, temporary / "c.o"
+    extra.write_bytes(llvm.linkable(module.join(support.c_library(target)), target))
+    options = ["--no-entry", "--stack-first", "-z", f"stack-size={_WASM_STACK_BYTES}"]
+    options += [f"--export={name}" for name in (*library.functions, "malloc", "free")]
+    if library.externals.isdisjoint(_MATHS.split()):
         zig("wasm-ld", *options, "-o", result, code, extra)
-        return [result, Path(shutil.copyfile(FILES / "onnxjit.mjs", code.with_name("onnxjit.mjs")))]
+    else:
+        passed = "-Wl," + ",".join(x for x in options if x != "--stack-first")
+        zig(
+            "cc",
+            "-target",
+            "wasm32-wasi",
+            "-mexec-model=reactor",
+            "-O2",
+            "-s",
+            passed,
+            "-o",
+            result,
+            code,
+            extra,
+        )
+    return [result, Path(shutil.copyfile(FILES / "onnxjit.mjs", code.with_name("onnxjit.mjs")))]
 
 
 def link_windows(
@@ -86,7 +119,10 @@ def link_windows(
 ) -> None:
     wide, imports = target.address_bits == 64, []
     kernel = [name.partition("@")[0] if wide else name for name in _WINDOWS.split()]
-    for dll, names in ("msvcrt", [*_C.split(), *more_from_c]), ("kernel32", kernel):
+    for dll, names in (
+        ("ucrtbase", [*_C.split(), *_MATHS.split(), *more_from_c]),
+        ("kernel32", kernel),
+    ):
         listing = temporary / f"{dll}.def"
         listing.write_text("\n".join([f"LIBRARY {dll}.dll", "EXPORTS", *names]))
         imports.append(listing.with_suffix(".lib"))
@@ -105,9 +141,9 @@ def link_windows(
 
 def _elf_stubs(target: Target, temporary: Path) -> list[Path]:
     """Stand-ins for the system's libraries, with their names and nothing else."""
-    libraries = {"libc.so.6": _LINUX, "libpthread.so.0": _THREADS}
+    libraries = {"libc.so.6": _LINUX, "libm.so.6": _MATHS, "libpthread.so.0": _THREADS}
     if "android" in target.triple:
-        libraries = {"libc.so": f"{_LINUX} {_THREADS}"}
+        libraries = {"libc.so": f"{_LINUX} {_THREADS}", "libm.so": _MATHS}
     for name, functions in libraries.items():
         text = "".join(f"define void @{x}() {{ ret void }}\n" for x in functions.split())
         (temporary / "stub.o").write_bytes(llvm.linkable(text, target))

@@ -13,6 +13,7 @@ export const elementsIn = (shape) => shape.reduce((count, length) => count * len
 /** `code` and `weights` are the bytes of the two files. */
 export async function load(code, weights) {
   const { exports } = (await WebAssembly.instantiate(code)).instance;
+  exports._initialize?.();
   return new Model(exports, new Uint8Array(weights));
 }
 
