@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,9 @@ class Builder:
 
     @within_means()
     def __init__(self, source: Path | bytes, settings: Settings) -> None:
-        self.model, self.settings, self.constants = load_model(source), settings, Constants()
-        body, fixed = self.model.body, dict(settings.lengths)
-        body.inputs[:] = (_with_lengths(port, fixed) for port in body.inputs)
+        self.model = load_model(source, settings.supplied)
+        self.settings, self.constants, body = settings, Constants(), self.model.body
+        body.inputs[:] = (_with_lengths(port, settings) for port in body.inputs)
         self.interface = Interface(
             [port for port in body.inputs if port.name not in body.weights],
             [port for port in body.inputs if port.name in body.weights],
@@ -88,7 +89,7 @@ class Builder:
             weight.own()
 
     def _declared_outputs(self) -> list[Port]:
-        ports = (_with_lengths(x, dict(self.settings.lengths)) for x in self.model.body.outputs)
+        ports = (_with_lengths(x, self.settings) for x in self.model.body.outputs)
         return [replace(port, unproven=port.shape if port.is_tensor else None) for port in ports]
 
     def _compile(
@@ -118,12 +119,16 @@ class Builder:
         return Variant(names, outputs, image, shared)
 
 
-def _with_lengths(port: Port, fixed: Mapping[str, int]) -> Port:
+def _with_lengths(port: Port, settings: Settings) -> Port:
     if port.shape is None:
         return port
-    return replace(
-        port, shape=tuple(fixed.get(n, n) if isinstance(n, str) else n for n in port.shape)
+    named: dict[object, int] = dict(settings.lengths)
+    denoted = dict(settings.denoted_lengths)
+    shape = (
+        n if isinstance(n, int) else named.get(n, denoted.get(denotation, n))
+        for n, denotation in zip_longest(port.shape, port.denotations)
     )
+    return replace(port, shape=tuple(shape))
 
 
 def _names_of_lengths(ports: Sequence[Port], function: g.Function) -> dict[Size, str]:

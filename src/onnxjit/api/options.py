@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any
@@ -19,6 +19,7 @@ from onnxjit.api.values import OrtValue
 from onnxjit.core import errors
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import Fail, InvalidArgument, error
+from onnxjit.core.supplied import Supplied
 from onnxjit.native.binding import Controls
 
 
@@ -90,10 +91,7 @@ class SessionOptions(_Options):
     use_deterministic_compute: bool = False
     _lengths: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _denoted: dict[str, int] = field(default_factory=dict, init=False, repr=False)
-    _initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
-    _required: set[str] = field(default_factory=set, init=False, repr=False)
-    _files: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
-    _operators: dict[tuple[str, str], Any] = field(default_factory=dict, init=False, repr=False)
+    _supplied: Supplied = field(default_factory=Supplied, init=False, repr=False)
     _has_providers: bool = field(default=False, init=False, repr=False)
     _is_cancelled: bool = field(default=False, init=False, repr=False)
 
@@ -108,9 +106,9 @@ class SessionOptions(_Options):
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
         """Use this tensor in place of the model's initializer, if it has one of the name."""
-        if not isinstance(value, OrtValue) or name in self._initializers:
+        if not isinstance(value, OrtValue) or name in self._supplied.initializers:
             raise RuntimeError(f"initializer {name!r} must be given once, as an OrtValue")
-        self._initializers[name] = value.numpy()
+        self._supplied.initializers[name] = value.numpy()
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
         """Likewise, but the model must have them. Their data files need not exist."""
@@ -118,7 +116,7 @@ class SessionOptions(_Options):
             raise RuntimeError(f"there are {len(names)} names for {len(values)} initializers")
         for name, value in zip(names, values):
             self.add_initializer(name, value)
-        self._required.update(names)
+        self._supplied.required.update(names)
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
@@ -127,7 +125,7 @@ class SessionOptions(_Options):
         if not len(names) == len(buffers) == len(lengths):
             raise RuntimeError("each file needs a name, a buffer and a length")
         for name, buffer, length in zip(names, buffers, lengths):
-            self._files[os.path.normpath(name)] = np.frombuffer(buffer, np.uint8, length)
+            self._supplied.files[os.path.normpath(name)] = np.frombuffer(buffer, np.uint8, length)
 
     def add_provider(self, name: str, options: Mapping[str, str]) -> None:
         check_providers([name], [dict(options)])
@@ -146,6 +144,26 @@ class SessionOptions(_Options):
             f"{path} needs onnxruntime's C interface. "
             "Define its operators with register_operator or register_callback",
         )
+
+    def register_operator(self, name: str, function: Callable[..., Any], domain: str = "") -> None:
+        """Define an operator by a function over `onnxjit.graph`'s tensors, to be compiled."""
+        self._supplied.operators["" if domain == "ai.onnx" else domain, name] = function
+
+    def register_callback(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        domain: str = "",
+        results: Callable[..., Sequence[tuple[Any, Sequence[Any]]]] | None = None,
+    ) -> None:
+        """Define an operator by a function over NumPy arrays, which each run calls.
+
+        `results` takes the same arguments, but symbolic, and lists each result's type and shape.
+        Without it there is one result, like the first input.
+        """
+        from onnxjit.api.callbacks import Callback
+
+        self.register_operator(name, Callback(function, results), domain)
 
     def __copy__(self) -> SessionOptions:
         """Later changes to either leave the other alone, but they share arrays."""
@@ -181,7 +199,8 @@ class SessionOptions(_Options):
             optimized=self.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
             reduced=precision == "reduced",
             lengths=tuple(sorted(self._lengths.items())),
-            initializers=self._initializers,
+            denoted_lengths=tuple(sorted(self._denoted.items())),
+            supplied=copy.copy(self._supplied),
         )
 
 

@@ -8,10 +8,12 @@ import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnxjit.api.chrome_trace import ChromeTrace
 from onnxjit.api.devices import PROVIDER, ProviderOptions, Providers, check_providers
 from onnxjit.api.engine import Engine
 from onnxjit.api.feeds import prepare_feeds, require_inputs
@@ -19,11 +21,12 @@ from onnxjit.api.io_binding import IOBinding
 from onnxjit.api.options import RunOptions, SessionOptions
 from onnxjit.api.values import OrtValue
 from onnxjit.api.variants import Shared
-from onnxjit.core import logs
+from onnxjit.core import locks, logs
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import Fail, InvalidArgument, detail, error
 from onnxjit.core.logs import LOGGER
 from onnxjit.core.ports import Metadata, NodeArg, fits, show_shape
+from onnxjit.native.program import Program
 from onnxjit.native.runtime import runtime
 
 if TYPE_CHECKING:
@@ -65,8 +68,14 @@ class InferenceSession:
             warnings.warn(f"{failure}, so {PROVIDER} is used", stacklevel=2)
         self._sess_options = copy.copy(given)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
-        with self._logging(None):
+        trace = ChromeTrace(given.profile_file_prefix) if given.enable_profiling else None
+        self._trace, self._profiling_start_time_ns = trace, trace.start_time if trace else 0
+        with (
+            self._logging(None),
+            trace.timing("session_initialization") if trace else nullcontext(),
+        ):
             self._engine = _load(source, self._sess_options, given, progress)
+        self._write_trace = weakref.finalize(self, trace.write) if trace else None
         interface = self._engine.interface
         self._inputs_meta = list(map(NodeArg, interface.inputs))
         self._outputs_meta = list(map(NodeArg, interface.outputs))
@@ -90,7 +99,11 @@ class InferenceSession:
                 computed = self._checked_names(output_names or ())
                 break
         for variant, program in self._engine.programs.items():
-            if program.is_numeric and variant.outputs == computed and not variant.shared:
+            if (
+                program.is_numeric
+                and variant.outputs == computed
+                and not (variant.shared or self._trace)
+            ):
                 results = (
                     program.call(input_feed)
                     if run_options is None
@@ -154,6 +167,14 @@ class InferenceSession:
             raise ValueError("IOBinding must be used with the session that created it.")
         iobinding._run(run_options)
 
+    def end_profiling(self) -> str:
+        """Write the profile and return its path, which is empty if none is being taken."""
+        self._trace = None
+        return (self._write_trace and self._write_trace()) or ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_time_ns
+
     def get_inputs(self) -> list[NodeArg]:
         return self._inputs_meta.copy()
 
@@ -188,8 +209,7 @@ class InferenceSession:
         self._enable_fallback = True
 
     def __getstate__(self) -> Any:
-        options = copy.copy(self._sess_options)
-        return vars(self) | {"_model_bytes": None, "_sess_options": options}
+        return vars(self) | dict.fromkeys(["_model_bytes", "_trace", "_write_trace"])
 
     def __setstate__(self, state: Any) -> None:
         vars(self).update(state)
@@ -222,8 +242,9 @@ class InferenceSession:
     ) -> list[Any]:
         engine = self._engine
         feeds = prepare_feeds(feeds, engine.interface.inputs, engine.interface.overridable)
+        through = self._trace.run if self._trace else Program.run
         with self._logging(options):
-            return engine.run(feeds, outputs, *_controls(options), shared=shared)
+            return engine.run(feeds, outputs, *_controls(options), shared=shared, through=through)
 
     def _check_shapes(self, results: Sequence[Any], options: RunOptions | None) -> None:
         """Warn, once for each output, of a declared shape that a result does not have."""
@@ -263,6 +284,11 @@ def _load(
         source, options._settings(), options._threads(), report, spinning=options._spins()
     )
     watched.clear()
+    if path := options.optimized_model_filepath:
+        from onnxjit.api.optimized_model import save_optimized
+
+        with locks.COMPILING:
+            save_optimized(source, options._settings(), Path(path), options._entries)
     return engine
 
 

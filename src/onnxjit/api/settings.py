@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+
+from onnxjit.core.supplied import Supplied
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,11 @@ class Settings:
     reduced: bool = False
     lengths: tuple[tuple[str, int], ...] = ()
     """Named lengths of the inputs that are fixed."""
-    initializers: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """Arrays that take the place of the model's own."""
+    denoted_lengths: tuple[tuple[str, int], ...] = ()
+    """Likewise, by their denotations in lower case."""
+    supplied: Supplied = field(default_factory=Supplied, repr=False)
 
     @property
     def is_cacheable(self) -> bool:
         """Whether the `repr` says all."""
-        return not self.initializers
+        return not self.supplied

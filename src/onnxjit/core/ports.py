@@ -20,7 +20,7 @@ class Port:
     shape: Declared | None = None
     """Likewise. None if not even the rank is declared."""
     denotations: tuple[str, ...] = ()
-    """What each length means, such as `DATA_BATCH`."""
+    """What each length means, such as `data_batch`."""
     unproven: Declared | None = None
     """An output's declared shape, if results may not have it."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,29 @@ from onnxjit.core import errors
 from onnxjit.core.errors import Fail, InvalidGraph, InvalidProtobuf, NoSuchFile, error
 from onnxjit.core.files import data_path, signature
 from onnxjit.core.ports import Metadata, Port
+from onnxjit.core.supplied import Supplied
+from onnxjit.core.type_codes import CODES
 from onnxjit.graph import Weight
 from onnxjit.ops import registry
 from onnxjit.ops.model import Body, LocalFunction, Model, Node, Reference
-from onnxjit.ops.tensors import element_type, read_sparse_weight, read_weight, type_name
+from onnxjit.ops.tensors import (
+    element_type,
+    read_sparse_weight,
+    read_weight,
+    stored_bytes,
+    type_name,
+)
 
 
-def load_model(source: Path | bytes) -> Model:
-    path = source.absolute() if isinstance(source, Path) else None
-    proto = _parse(source)
-    reader = _Reader(path)
+def load_model(source: Path | bytes, supplied: Supplied | None = None) -> Model:
+    proto, reader = parse_model(source), Reader(source, supplied or Supplied())
+    body = reader.graph(proto.graph)
+    if proto.ir_version < 4:  # these had to list every initializer as an input
+        body.inputs[:] = (port for port in body.inputs if port.name not in body.weights)
+    if missing := reader.supplied.required - reader.replaced:
+        raise error(Fail, f"the model has no initializer {min(missing)!r} to replace")
     model = Model(
-        reader.graph(proto.graph),
+        body,
         _opsets(proto.opset_import),
         {(_domain(f.domain), f.name, f.overload): reader.function(f) for f in proto.functions},
         Metadata(
@@ -45,7 +57,7 @@ def load_model(source: Path | bytes) -> Model:
     return model
 
 
-def _parse(source: Path | bytes) -> onnx.ModelProto:
+def parse_model(source: Path | bytes) -> onnx.ModelProto:
     name = f"the file {source}" if isinstance(source, Path) else "the data"
     try:
         proto = onnx.ModelProto.FromString(
@@ -59,6 +71,9 @@ def _parse(source: Path | bytes) -> onnx.ModelProto:
         raise error(InvalidProtobuf, f"{name} is not an ONNX model, or is cut short") from None
     if not proto.HasField("graph"):
         raise error(InvalidProtobuf, f"{name} is not an ONNX model: it holds no graph")
+    if proto.ir_version > onnx.IR_VERSION:
+        newest = f"the installed onnx stops at {onnx.IR_VERSION}"
+        raise error(Fail, f"{name} has IR version {proto.ir_version}, but {newest}")
     return proto
 
 
@@ -113,6 +128,7 @@ def read_type(name: str, proto: onnx.TypeProto) -> Port:
                 f"tensor({type_name(dtype)})",
                 dtype,
                 shape if proto.tensor_type.HasField("shape") else None,
+                tuple(d.denotation.lower() for d in dims),
             )
         case "sequence_type":
             prefix, inner = "seq(", proto.sequence_type.elem_type
@@ -151,14 +167,16 @@ def _in_order(
         raise error(InvalidGraph, f"{cycle.args[1][0].label} depends on its own output") from None
 
 
-class _Reader:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+class Reader:
+    def __init__(self, source: Path | bytes, supplied: Supplied) -> None:
+        self.path = source.absolute() if isinstance(source, Path) else None
+        self.supplied = supplied
+        self.replaced: set[str] = set()
         self.weights: list[Weight] = []
         self.data_files: dict[str, tuple[int, ...]] = {}
 
     def graph(self, proto: onnx.GraphProto) -> Body:
-        weights = {x.name: self._weight(read_weight, x, x.name) for x in proto.initializer}
+        weights = {x.name: self._initializer(x) for x in proto.initializer}
         weights |= {
             x.values.name: self._weight(read_sparse_weight, x, x.values.name)
             for x in proto.sparse_initializer
@@ -184,7 +202,7 @@ class _Reader:
             return Reference(proto.ref_attr_name)
         match proto.type:
             case AttributeProto.TENSOR:
-                return self._weight(read_weight, proto.t, proto.t.name or proto.name)
+                return self.tensor(proto.t, proto.name)
             case AttributeProto.SPARSE_TENSOR:
                 return self._weight(read_sparse_weight, proto.sparse_tensor, proto.name)
             case AttributeProto.GRAPH:
@@ -192,6 +210,32 @@ class _Reader:
             case AttributeProto.TYPE_PROTO:
                 return read_type(proto.name, proto.tp)
         return registry.plain_attribute(proto)
+
+    def tensor(self, proto: onnx.TensorProto, name: str = "") -> Weight:
+        return self._weight(self._read, proto, proto.name or name)
+
+    def _initializer(self, proto: onnx.TensorProto) -> Weight:
+        if (array := self.supplied.initializers.get(proto.name)) is None:
+            return self.tensor(proto)
+        weight = Weight.of(array)
+        if (CODES[weight.dtype], weight.shape) != (proto.data_type, tuple(proto.dims)):
+            own = f"{element_type(proto.data_type)}{list(proto.dims)}"
+            raise error(Fail, f"initializer {proto.name!r} is {own}, so {weight} cannot replace it")
+        weight.borrowed = True
+        self.replaced.add(proto.name)
+        self.weights.append(weight)
+        return weight
+
+    def _read(self, proto: onnx.TensorProto, find_data: Callable[[str], Path]) -> Weight:
+        entries = {entry.key: entry.value for entry in proto.external_data}
+        if (
+            entries
+            and (name := os.path.normpath(entries.get("location", ""))) in self.supplied.files
+        ):
+            size = stored_bytes(element_type(proto.data_type), tuple(proto.dims))
+            data = self.supplied.files[name][int(entries.get("offset", 0)) :][:size].tobytes()
+            proto = onnx.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=data)
+        return read_weight(proto, find_data)
 
     def _body(
         self,
@@ -230,6 +274,7 @@ class _Reader:
             outputs,
             attributes,
             proto.overload,
+            self.supplied.operators.get((_domain(proto.domain), proto.op_type)),
         )
 
     def _find_data(self, location: str) -> Path:

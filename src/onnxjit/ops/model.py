@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,8 @@ class Node:
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
     overload: str = ""
+    definition: Callable[..., Any] | None = None
+    """The caller's own operator for it."""
 
     @property
     def bodies(self) -> list[Body]:

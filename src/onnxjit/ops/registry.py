@@ -70,18 +70,10 @@ def find(node: Node, opsets: Mapping[str, int]) -> Operator:
             InvalidGraph, f"{node.label}: the model does not import the domain {node.domain!r}"
         )
     version = opsets[node.domain]
-    if not (
-        versions := [n for n in DEFINITIONS.get((node.domain, node.op_type), ()) if n <= version]
-    ):
-        known = onnx.defs.has(node.op_type, version, node.domain)
-        where = f"opset {version} of the domain {node.domain or 'ai.onnx'!r}"
-        if known:
-            raise error(
-                errors.NotImplemented, f"{node.label}: this operator is not supported in {where}"
-            )
-        raise error(InvalidGraph, f"{node.label}: no such operator is known in {where}")
-    found = _describe(
-        DEFINITIONS[node.domain, node.op_type][max(versions)], node.op_type, version, node.domain
+    found = (
+        _built_in(_definition(node, version), node.op_type, version, node.domain)
+        if node.definition is None
+        else _describe(node.definition, node.op_type, version, node.domain)
     )
     given = len(node.inputs) - next(
         (n for n, name in enumerate(reversed(node.inputs)) if name), len(node.inputs)
@@ -104,7 +96,20 @@ def find(node: Node, opsets: Mapping[str, int]) -> Operator:
     return found
 
 
-@cache
+def _definition(node: Node, version: int) -> Callable[..., Any]:
+    if not (
+        versions := [n for n in DEFINITIONS.get((node.domain, node.op_type), ()) if n <= version]
+    ):
+        known = onnx.defs.has(node.op_type, version, node.domain)
+        where = f"opset {version} of the domain {node.domain or 'ai.onnx'!r}"
+        if known:
+            raise error(
+                errors.NotImplemented, f"{node.label}: this operator is not supported in {where}"
+            )
+        raise error(InvalidGraph, f"{node.label}: no such operator is known in {where}")
+    return DEFINITIONS[node.domain, node.op_type][max(versions)]
+
+
 def _describe(function: Callable[..., Any], name: str, version: int, domain: str) -> Operator:
     parameters = inspect.signature(function).parameters.values()
     positional = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -135,3 +140,6 @@ def _describe(function: Callable[..., Any], name: str, version: int, domain: str
         frozenset(optional),
         tuple(types),
     )
+
+
+_built_in = cache(_describe)

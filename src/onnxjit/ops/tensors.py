@@ -38,7 +38,7 @@ def read_weight(proto: TensorProto, find_data: Callable[[str], Path]) -> Weight:
         return Weight.of(array)
     entries = {entry.key: entry.value for entry in proto.external_data}
     path = find_data(entries.get("location", ""))
-    offset, size = int(entries.get("offset", 0)), _stored_bytes(dtype, shape)
+    offset, size = int(entries.get("offset", 0)), stored_bytes(dtype, shape)
     if dtype.kind == "handle" or int(entries.get("length", size)) != size:
         raise ValueError(f"its external data does not suit {dtype}{list(shape)}")
     if offset < 0 or offset + size > path.stat().st_size:
@@ -66,12 +66,12 @@ def read_sparse_weight(proto: SparseTensorProto, find_data: Callable[[str], Path
     return Weight.of(dense)
 
 
-def _stored_bytes(dtype: DType, shape: tuple[int, ...]) -> int:
+def stored_bytes(dtype: DType, shape: tuple[int, ...]) -> int:
     return -(-math.prod(shape) * (8 if dtype is dtypes.BOOL else dtype.bits) // 8)
 
 
 def _map_file(path: Path, offset: int, dtype: DType, shape: tuple[int, ...]) -> Array:
-    if not (size := _stored_bytes(dtype, shape)):
+    if not (size := stored_bytes(dtype, shape)):
         return np.zeros(shape, dtype.numpy)
     with path.open("rb") as file:
         raw = np.frombuffer(mapped(file), np.uint8, size, offset)
