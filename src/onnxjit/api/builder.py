@@ -58,7 +58,9 @@ class Builder:
             raise
         names = _names_of_lengths(interface.inputs, function)
         interface.outputs = [
-            _refined(port, x.dtype, tuple(map(facts.resolve, x.shape)), names)
+            _refined(
+                port, x.dtype, tuple(map(facts.resolve, x.shape)), names, facts.guessed_blindly
+            )
             for port, x in zip(self._declared_outputs(), function.results)
         ]
         return self._compile(function, interface.inputs, interface.output_names, store, progress)
@@ -140,7 +142,9 @@ def _names_of_lengths(ports: Sequence[Port], function: g.Function) -> dict[Size,
     return {size: x for size, (x, *others) in names.items() if isinstance(x, str) and not others}
 
 
-def _refined(port: Port, dtype: DType, found: Shape, names: Mapping[Size, str]) -> Port:
+def _refined(
+    port: Port, dtype: DType, found: Shape, names: Mapping[Size, str], guessed: bool
+) -> Port:
     """An output as declared, with what that leaves open and the trace has found."""
     if not port.type and dtype in CODES:
         port = Port(port.name, f"tensor({type_name(dtype)})", dtype)
@@ -153,6 +157,8 @@ def _refined(port: Port, dtype: DType, found: Shape, names: Mapping[Size, str]) 
         return replace(port, shape=None)
 
     def merged(n: int | str | None, size: Size) -> int | str | None:
+        if guessed and n is not None:  # clients size their buffers by it
+            return n
         if isinstance(size, int):
             return None if isinstance(n, int) and n != size else size
         return names.get(size) if n is None else n
