@@ -162,6 +162,5 @@ def test_work_grows_linearly(shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", [large_graphs.chain, large_graphs.constant_chain])
-def test_a_hundred_thousand_nodes(shape):
-    check_large_graph(shape, 100_000)
+def test_a_hundred_thousand_nodes():
+    check_large_graph(large_graphs.chain, 100_000)

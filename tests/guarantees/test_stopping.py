@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -74,6 +75,22 @@ def test_terminate_stops_a_run(case, threads):
         made[-1].terminate = True
 
     stop(case, threads, terminate, lambda: pytest.raises(onnxjit.Fail, match="terminate"), options)
+
+
+@isolated
+def test_a_terminated_run_does_not_start_over_when_the_flag_is_cleared():
+    text, x, long, *_ = ENDLESS["loop"]
+    session, options = load(parse(text)), onnxjit.RunOptions()
+
+    def flicker():
+        options.terminate = True
+        sum(range(20_000_000))  # it holds the GIL, so the run cannot return before the next line
+        options.terminate = False
+
+    sys.setswitchinterval(1000)
+    with pytest.raises(onnxjit.Fail, match="terminate"):
+        threading.Timer(0.02, flicker).start()
+        session.run(None, {"n": np.array(long), "x": x}, options)
 
 
 @isolated

@@ -111,6 +111,8 @@ class InferenceSession:
                 )
             break
         if type(results) is not list:
+            if results is not None:
+                program.raise_unless_guarded(results)
             results = self._run_in_general(computed, input_feed, run_options)
         if computed is not self._output_names:
             return results

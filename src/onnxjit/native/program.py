@@ -123,6 +123,11 @@ class Program:
             return results
         return Mismatch({}) if results is None else self.explain(results)
 
+    def raise_unless_guarded(self, snapshot: bytes) -> None:
+        """Only a run that a guard stopped is worth another try: a cancelled one would start over."""
+        if np.frombuffer(snapshot, np.int64)[Frame.status] != Status.GUARD_FAILED:
+            self.explain(snapshot)
+
     def explain(self, snapshot: bytes) -> Mismatch:
         """Raise the error that stopped a run, unless it was a wrong guess."""
         registers = np.frombuffer(snapshot, np.int64).tolist()
