@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 import onnxjit.graph as g
+from onnxjit.compiler.tightening import loosen, tighten
 from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType
 from onnxjit.core.limits import MOST_GROWTH
 from onnxjit.core.sizes import round_up
@@ -49,6 +50,7 @@ class Constants:
     def __init__(self) -> None:
         self._recipes: dict[Hashable, int] = {}
         self._arrays: dict[int, Array] = {}
+        self._tight: dict[tuple[int, int], list[g.Weight] | None] = {}
         self._narrowest: dict[g.Weight, DType] = {}
 
     def narrowest(self, tensor: Tensor) -> DType:
@@ -64,12 +66,31 @@ class Constants:
             self._narrowest[weight] = next(exact, FLOAT32)
         return self._narrowest[weight]
 
-    def prepare(self, tensors: Sequence[Tensor]) -> list[Array]:
-        """An aligned, contiguous array for each. New ones share one block, for huge pages' sake."""
+    def tightened(self, matrix: Tensor, width: int) -> list[g.Weight] | None:
+        """See `tighten`. The lists of strays are padded to a power of 16, so that layers share kernels."""
+        if (key := (self._recipes_of([matrix])[matrix], width)) not in self._tight:
+            parts = tighten(g.constant_value(matrix), width)
+            self._tight[key] = None
+            if parts is not None:
+                room = 1 << len(parts[3]).bit_length() // 4 * 4 + 4
+                parts[3:] = (np.pad(part, (0, room - len(part))) for part in parts[3:])
+                self._tight[key] = weights = list(map(g.Weight.of, parts))
+                self._stand_in(
+                    matrix, partial(_loosened, weights, g.static(matrix.shape)[1]), cost=100
+                )
+        return self._tight[key]
+
+    def _recipes_of(self, tensors: Sequence[Tensor]) -> dict[Tensor, int]:
+        """A number for each that is the same in every trace."""
         recipes: dict[Tensor, int] = {}
         for tensor in g.ancestry(tensors):
             key = tensor.op, *(recipes[x] for x in tensor.inputs)
             recipes[tensor] = self._recipes.setdefault(key, len(self._recipes))
+        return recipes
+
+    def prepare(self, tensors: Sequence[Tensor]) -> list[Array]:
+        """An aligned, contiguous array for each. New ones share one block, for huge pages' sake."""
+        recipes = self._recipes_of(tensors)
         new = {recipes[tensor]: tensor for tensor in tensors if recipes[tensor] not in self._arrays}
         sizes = g.static(round_up(byte_count(tensor), ALIGNMENT) for tensor in new.values())
         free = aligned_empty(sum(sizes), np.uint8)
@@ -87,12 +108,13 @@ class Constants:
             else:
                 array, free = free[: value.nbytes].view(value.dtype), free[size:]
                 array.reshape(value.shape)[...] = value
-                self._stand_in(tensor, value := array.reshape(g.static(tensor.shape)))
+                value = array.reshape(g.static(tensor.shape))
+                self._stand_in(tensor, partial(np.asarray, value))
             self._arrays[recipe] = ready[tensor] = value
         return [self._arrays[recipes[tensor]] for tensor in tensors]
 
-    def _stand_in(self, tensor: Tensor, array: Array) -> None:
-        """If the array can give back the weight that it came from, let it."""
+    def _stand_in(self, tensor: Tensor, read: Callable[[], Array], cost: int = 0) -> None:
+        """If the tensor, which `read` gives, can give back the weight that it came from, let it."""
         steps: list[Callable[[Array], Array]] = []
         while not isinstance(tensor.op, g.Stored):
             match tensor:
@@ -107,10 +129,15 @@ class Constants:
                 case _:
                     return
             tensor = x
-        tensor.op.weight.keep(partial(_undo, array, steps), cost=len(steps))
+        tensor.op.weight.keep(partial(_undo, read, steps), cost + len(steps))
 
 
-def _undo(array: Array, steps: Sequence[Callable[[Array], Array]]) -> Array:
+def _loosened(parts: Sequence[g.Weight], columns: int) -> Array:
+    return loosen([part.read() for part in parts], columns)
+
+
+def _undo(read: Callable[[], Array], steps: Sequence[Callable[[Array], Array]]) -> Array:
+    array = read()
     for step in steps:
         array = step(array)
     return array

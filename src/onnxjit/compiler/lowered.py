@@ -37,6 +37,11 @@ class PackedRecurrence(Lowered):
 
 
 @dataclass(frozen=True)
+class TightProduct(Lowered):
+    tiling: Tiling
+
+
+@dataclass(frozen=True)
 class BlockProduct(Lowered):
     tiling: Tiling
     bits: int

@@ -83,7 +83,11 @@ class Value:
         )
 
     def __invert__(self) -> Value:
-        return self ^ -1
+        return (
+            self ^ -1
+            if self.number is None or self.dtype is not BOOL
+            else self.like(not self.number)
+        )
 
     def __abs__(self) -> Value:
         if self.dtype.is_float:

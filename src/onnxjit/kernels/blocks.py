@@ -1,7 +1,6 @@
 """Weights of 2, 4 or 8 bits with a scale for each block, as the right operand of a product.
 
-They stay packed in memory: each lane's 32-bit word holds consecutive codes of one column. For a
-row or two they are unpacked in registers. For more, a slab at a time becomes floats in scratch.
+They stay packed in memory: each lane's 32-bit word holds consecutive codes of one column.
 """
 
 from __future__ import annotations
@@ -14,11 +13,10 @@ from onnxjit.core.dtypes import FLOAT32, INT32, UINT8, UINT32, DType
 from onnxjit.core.sizes import Size
 from onnxjit.dsl import SIZE, Pointer, PointerTo, Value
 from onnxjit.kernels.access import Memory
-from onnxjit.kernels.panels import Slab, TileStep, packed_tiles
+from onnxjit.kernels.panels import Slab, TileStep, unpacking_steps
 from onnxjit.kernels.tile import Tiling
 from onnxjit.kernels.work import Work
 
-_FEW_ROWS = 2
 _PREFETCH_BYTES = 4096
 _BYTES, _FLOATS = PointerTo(UINT8), PointerTo(FLOAT32)
 
@@ -98,23 +96,14 @@ class BlockPanels:
                 (self.zeros, form.block),
             )
         ]
-        blocks, few = slab.depth // form.block, slab.all_rows <= _FEW_ROWS
-        floats = work.scratch(FLOAT32, slab.most_depth * self.tiling.columns)
-        with dsl.when(~dsl.truth_of(few)):
-            _expand(*packed, blocks, floats, form=form)
-        in_tiles = packed_tiles(self.tiling, slab, floats, None)
-
-        def step(tile: Size, rows: Pointer, sums: Pointer) -> None:
-            with dsl.when(~dsl.truth_of(few)):
-                in_tiles(tile, rows, sums)
-            with dsl.when(few):
-                for row in dsl.loop(slab.all_rows):
-                    x = Pointer.at(rows[row], FLOAT32) + slab.start
-                    _multiply_row(
-                        x, *packed, blocks, sums + row * self.tiling.columns, slab.start, form=form
-                    )
-
-        return step
+        blocks = slab.depth // form.block
+        return unpacking_steps(
+            work,
+            self.tiling,
+            slab,
+            lambda floats: _expand(*packed, blocks, floats, form=form),
+            lambda x, sums: _multiply_row(x, *packed, blocks, sums, slab.start, form=form),
+        )
 
 
 @dsl.subroutine(_BYTES, _BYTES, _BYTES, SIZE, _FLOATS)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from onnxjit.core.dtypes import UINT8
+from onnxjit import dsl
+from onnxjit.core.dtypes import FLOAT32, UINT8
 from onnxjit.core.sizes import Size, ceil_divide, minimum
 from onnxjit.dsl import Pointer
 from onnxjit.kernels.access import Memory
@@ -14,6 +15,7 @@ from onnxjit.kernels.tile import Prefetch, Tiling, multiply_tile
 from onnxjit.kernels.work import Work
 
 _CACHE_LINE = 64
+_FEW_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -95,5 +97,37 @@ def packed_tiles(tiling: Tiling, slab: Slab, weights: Pointer, row_bytes: int | 
             prefetch=prefetch,
             single=slab.single,
         )
+
+    return step
+
+
+def unpacking_steps(
+    work: Work,
+    tiling: Tiling,
+    slab: Slab,
+    expand: Callable[[Pointer], object],
+    multiply_row: Callable[[Pointer, Pointer], object],
+) -> TileStep:
+    """For weights that tiles cannot read as they are stored.
+
+    A row or two go through `multiply_row`, which unpacks in registers. For more, `expand` turns
+    the slab into floats in scratch.
+    """
+    floats, few = (
+        work.scratch(FLOAT32, slab.most_depth * tiling.columns),
+        dsl.truth_of(slab.all_rows <= _FEW_ROWS),
+    )
+    with dsl.when(~few):
+        expand(floats)
+    in_tiles = packed_tiles(tiling, slab, floats, None)
+
+    def step(tile: Size, rows: Pointer, sums: Pointer) -> None:
+        with dsl.when(~few):
+            in_tiles(tile, rows, sums)
+        with dsl.when(few):
+            for row in dsl.loop(slab.all_rows):
+                multiply_row(
+                    Pointer.at(rows[row], FLOAT32) + slab.start, sums + row * tiling.columns
+                )
 
     return step

@@ -14,6 +14,7 @@ from onnxjit.kernels import depthwise, product, rings, winograd
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.blocks import BlockPanels
 from onnxjit.kernels.panels import PlainPanels
+from onnxjit.kernels.tight import TightPanels
 from onnxjit.kernels.work import Work
 
 
@@ -36,6 +37,23 @@ def multiply_blocks(
 ) -> None:
     product.multiply(
         work, sink, left, BlockPanels(codes, scales, zeros, op.tiling, op.bits, op.block), 0
+    )
+
+
+@kernel(lowered.TightProduct, MEMORY)
+def multiply_tight(
+    work: Work,
+    op: lowered.TightProduct,
+    sink: Sink,
+    left: Memory,
+    words: Memory,
+    scales: Memory,
+    starts: Memory,
+    places: Memory,
+    values: Memory,
+) -> None:
+    product.multiply(
+        work, sink, left, TightPanels(words, scales, starts, places, values, op.tiling), 0
     )
 
 

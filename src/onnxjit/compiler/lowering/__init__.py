@@ -26,6 +26,8 @@ def lower(function: Function, target: Target, constants: Constants, *, reduced: 
     rules = Rules()
     if reduced:
         rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
+    if _is_decoder(function):
+        rules.on(g.Dot)(partial(floats.lower_decoder_dot, target, constants))
     rules.on(g.Dot)(partial(floats.lower_dot, target, constants))
     rules.on(g.Convolution)(partial(floats.lower_convolution, target, constants))
     rules.on(FilterGradient)(partial(lower_filter_gradient, target))
@@ -37,6 +39,23 @@ def lower(function: Function, target: Target, constants: Constants, *, reduced: 
     rules.on(g.Attention)(_read_cache_in_pieces)
     rules.on(g.Composite)(_expand_composite)
     return rewrite(function, rules, finish=_separate_results)
+
+
+def _is_decoder(function: Function) -> bool:
+    """Whether it attends, and adds to a parameter that could be a cache of keys."""
+    ops = [t.op for t in function.tensors]
+    return any(
+        _is_decoder(body) for op in ops if isinstance(op, g.Compound) for body in op.bodies
+    ) or (
+        any(isinstance(op, g.Attention) for op in ops)
+        and any(
+            isinstance(t.op, g.Concat | g.Scatter)
+            and isinstance(t.inputs[0].op, g.Parameter)
+            and t.rank > 2
+            and t.dtype.is_float
+            for t in function.tensors
+        )
+    )
 
 
 def _separate_results(results: list[Tensor]) -> list[Tensor]:

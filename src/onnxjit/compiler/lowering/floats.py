@@ -8,6 +8,7 @@ from onnxjit.compiler.lowered import (
     ExpandedDepthwise,
     PackedConvolution,
     PackedRecurrence,
+    TightProduct,
     WinogradConvolution,
 )
 from onnxjit.compiler.lowering import packing
@@ -21,6 +22,7 @@ from onnxjit.kernels import recurrence, winograd
 from onnxjit.kernels.tile import Tiling
 
 _LARGE_IMAGE_BYTES = 1 << 20
+_LARGE_MATRIX = 1 << 16
 _SHALLOW = 48  # a deeper 1x1 layer spends its time on arithmetic, and likes long rows
 
 
@@ -40,6 +42,30 @@ def lower_recurrence(target: Target, constants: Constants, t: Tensor) -> Tensor 
     matrices = packing.reshaped(_compact(target, constants, weights), 1, *weights.shape)
     op = PackedRecurrence(t.type, tiling, t.op.cell)
     return g.apply(op, inputs, packing.panels(matrices, tiling.columns), *others)
+
+
+def lower_decoder_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
+    """A product that will mostly have one row, and so take as long as reading its weights."""
+    left, right = t.inputs
+    plain = (
+        t.dtype is FLOAT32
+        and isinstance(g.ViewChain.of(right).base.op, g.Stored)
+        and right.is_constant
+    )
+    if (
+        not plain
+        or right.rank != 2
+        or right.shape[0] % 8
+        or right.size < _LARGE_MATRIX
+        or constants.narrowest(right) is not BFLOAT16
+    ):
+        return None
+    tiling = Tiling.of(target, FLOAT32, t.shape[-1])
+    if (parts := constants.tightened(right, tiling.columns)) is None:
+        return None
+    return g.apply(
+        TightProduct(t.type, tiling), packing.with_contiguous_rows(left), *map(g.stored, parts)
+    )
 
 
 def lower_convolution(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
