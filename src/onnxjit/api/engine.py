@@ -37,6 +37,8 @@ class Engine:
     interface: Interface
     programs: dict[Variant, Program]
     """The one that was used last comes first. The table is replaced, never changed."""
+    runs: Array
+    """The count of runs and the seed, which random operators draw on."""
     _progress: Callable[[int, int], None] | None
     _builder: Builder | None
     _archive: archive.Archive | None
@@ -65,6 +67,13 @@ class Engine:
             if self.programs:
                 self._save_entry()
 
+    @classmethod
+    def of(cls, builder: Builder, threads: int, spinning: bool) -> Engine:
+        """For a model that has been read already. Nothing goes to disk."""
+        engine = cls.__new__(cls)
+        engine.__setstate__((builder, threads, spinning))
+        return engine
+
     def _build(self, source: Path | bytes, settings: Settings, files: ModelFiles | None) -> None:
         from onnxjit.api.builder import Builder
 
@@ -79,7 +88,7 @@ class Engine:
         self, threads: int, spinning: bool, progress: Callable[[int, int], None] | None
     ) -> None:
         self.programs, self.compilations = {}, 0
-        self._threads, self._progress, self._runs = (
+        self._threads, self._progress, self.runs = (
             threads,
             progress,
             np.array([0, seeds.for_session()], np.int64),
@@ -158,7 +167,7 @@ class Engine:
         return variant, self._program(variant)
 
     def _program(self, variant: Variant) -> Program:
-        return Program(variant.image, variant.inputs, self._threads, self._runs, self._spinning)
+        return Program(variant.image, variant.inputs, self._threads, self.runs, self._spinning)
 
     def _promote(self, variant: Variant, program: Program) -> None:
         if next(iter(self.programs), None) is not variant:

@@ -81,7 +81,7 @@ def require(claim: Claim, message: str, *subjects: object) -> None:
     condition, known = _settle(claim)
     guard = Guard(condition, message, subjects)
     if known is False:
-        raise ValueError(guard.explain({}))
+        raise ValueError(guard.explain(current().facts.hints))
     if known is None:
         _add(guard)
 
