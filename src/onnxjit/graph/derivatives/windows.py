@@ -12,7 +12,7 @@ import numpy as np
 import onnxjit.graph as g
 from onnxjit.core.dtypes import Array
 from onnxjit.core.layout import Window
-from onnxjit.core.sizes import Index, Shape, maximum, product
+from onnxjit.core.sizes import Index, Shape, maximum, product, provably
 from onnxjit.graph import Tensor
 
 
@@ -141,6 +141,12 @@ def convolved_back(op: g.Convolution, x: Tensor, filters: Tensor, d: Tensor) -> 
         return added_up(terms, [Window(), *op.windows, Window()], x.shape)
     turned = g.move_axis(g.reshape(filters, [*window, depth, groups, outputs // groups]), -1, -3)
     turned = g.reshape(g.swap_last(turned), [*window, outputs // groups, x.shape[-1]])
+    if all(w.stride == 1 for w in op.windows):  # reversal is a view, and so fuses into packing
+        full = [
+            replace(w, before=w.span - 1 - w.before, after=w.span - 1 - w.after) for w in op.windows
+        ]
+        if all(provably(n >= 0) for w in full for n in (w.before, w.after)):
+            return g.convolve(d, turned[(slice(None, None, -1),) * len(full)], full, groups)
     cropping = [
         replace(w, after=(count - 1) * w.stride + w.span - w.before - length)
         for w, count, length in zip(op.windows, d.shape[1:], x.shape[1:])
