@@ -64,8 +64,9 @@ class Library:
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(weights) as file:
             self._tables.write_weights(file)
-        code.write_bytes(content)
-        header.write_text(self._header(), "ascii")
+        for path, data in (code, content), (header, self._header().encode("ascii")):
+            with replacing(path) as file:
+                file.write(data)
         return header, code, weights
 
     def _header(self) -> str:
