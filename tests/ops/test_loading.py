@@ -144,3 +144,23 @@ def test_a_link_to_a_model_does_not_open_the_folder_that_it_points_into(tmp_path
     (tmp_path / "home/data").symlink_to(tmp_path / place / "weights.bin")
     with pytest.raises(onnxjit.InvalidGraph, match="outside the model's folder"):
         onnxjit.InferenceSession(tmp_path / "home/net.onnx")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("(float[4611686018427387904] x) => (float[n] y) { y = Abs(x) }", "a length of input 'x'"),
+        ("(float[n] x) => (float[n] y) { y = SequenceConstruct(x) }", "declared as a tensor"),
+        (
+            "(float[n, 3] x) => (float[n] y) { y = DeformConv(x, x, x) }",
+            r"its inputs are float32\[\?, 3\], float32",
+        ),
+        (
+            '(float[n] x) => (float[n] y) { y = ai.onnx.preview.training.Gradient <xs = ["x"], y = ""> (x) }',
+            "what to differentiate",
+        ),
+    ],
+)
+def test_a_damaged_model_is_refused_with_the_cause(text, message):
+    with pytest.raises(ERRORS, match=message):
+        load(parse(f"g {text}", 22, {"ai.onnx.preview.training": 1}))

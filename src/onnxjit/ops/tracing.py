@@ -15,7 +15,7 @@ from onnxjit.core import errors, limits
 from onnxjit.core.dtypes import OBJECT
 from onnxjit.core.errors import Fail, InvalidArgument, InvalidGraph, error
 from onnxjit.core.limits import BeyondLimit, check_limit
-from onnxjit.core.ports import Port
+from onnxjit.core.ports import Port, show_shape
 from onnxjit.core.sizes import Size, Undecidable, equal
 from onnxjit.graph import Function, Tensor
 from onnxjit.graph.guards import with_simple_shape
@@ -26,6 +26,8 @@ from onnxjit.ops.containers import Absent, Boxed, Container, as_object
 from onnxjit.ops.expansion import NESTING, expanded_size
 from onnxjit.ops.model import Body, LocalFunction, Model, Node, Reference
 from onnxjit.ops.tensors import CODES, type_name
+
+_MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ class _Scope:
                 for name, value in (keywords | context).items()
                 if name in operator.keywords
             }
+        given = [x.type if isinstance(x, Tensor) else x for x in inputs]  # before its guards
         try:
             _check_types(operator, inputs)
             check_attribute_types(node, self.opsets[node.domain], operator.function, attributes)
@@ -149,7 +152,7 @@ class _Scope:
             raise error(errors.NotImplemented, f"{node.label}: {failure}") from None
         except (ValueError, TypeError, LookupError, ArithmeticError, Undecidable) as failure:
             kind = InvalidArgument if g.current().facts.hints else InvalidGraph
-            raise error(kind, f"{node.label}: {failure}") from failure
+            raise error(kind, f"{node.label}: {failure}{_listed(given)}") from failure
 
     def _call(
         self, function: LocalFunction, inputs: list[Any], attributes: dict[str, Any]
@@ -163,6 +166,18 @@ class _Scope:
             self.model, self.budget, self.model.opsets | function.opsets, values, attributes
         )
         return scope.run(function.body, [port.name for port in function.body.outputs])
+
+
+def _listed(inputs: Sequence[Any]) -> str:
+    """What a node was given, for its error. A length that only a run can tell is a question mark."""
+
+    def show(x: Any) -> str:
+        if isinstance(x, g.Type):
+            return f"{x.dtype}{show_shape(tuple(map(g.current().facts.hint, x.shape)))}"
+        return str(x.description) if isinstance(x, Container) else "none"
+
+    shown = ", ".join(map(show, inputs[:_MOST_LISTED])) + ", ..." * (len(inputs) > _MOST_LISTED)
+    return f" (its inputs are {shown})" if inputs else ""
 
 
 def _checked(x: Tensor) -> Tensor:
@@ -217,11 +232,22 @@ def trace_model(
         try:
             scope = _Scope(model, budget, model.opsets, ChainMap(values), {})
             results = scope.run(model.body, outputs)
+            _check_results(model.body.outputs, dict(zip(outputs, results)))
             return graph.finish(x if isinstance(x, Tensor) else as_object(x) for x in results)
         except (g.ValueNeeded, InvalidGraph, InvalidArgument) as failure:
             if feeds is None or not (isinstance(failure, g.ValueNeeded) or facts.guessed_blindly):
                 raise
             return g.stop_at(failure)
+
+
+def _check_results(ports: Sequence[Port], results: Mapping[str, Any]) -> None:
+    for port in ports:
+        if port.name in results and port.is_tensor:
+            x = results[port.name]
+            if not isinstance(x, Tensor) or x.dtype is OBJECT:
+                raise error(
+                    InvalidGraph, f"output {port.name!r} is declared as a tensor, but is none"
+                )
 
 
 def _parameter(number: int, port: Port, feed: Any) -> Tensor | Container:
@@ -255,6 +281,7 @@ def _declare_shapes(ports: Sequence[Port], parameters: Sequence[Tensor]) -> None
         g.current().origin, shape = f"input {port.name!r}", parameter.shape
         for length, declared in zip(shape, port.shape or ()):
             if isinstance(declared, int):
+                check_limit(declared, limits.MOST_ELEMENTS, f"a length of input {port.name!r}")
                 g.require(
                     equal(length, declared),
                     "its shape is {}, but the model expects {}",

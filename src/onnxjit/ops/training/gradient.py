@@ -23,6 +23,8 @@ def gradient(
         raise NotImplementedError("it cannot see the graph around it")
     if len(values) != len(xs) + len(zs):
         raise ValueError(f"it names {len(xs) + len(zs)} variables, but has {len(values)} inputs")
+    if not y:
+        raise ValueError("it does not name what to differentiate")
     variables = list(map(independent, values, xs))
     given = dict(zip([*xs, *zs], [*variables, *values[len(xs) :]]))
     return gradients(retrace(y, given), variables)
