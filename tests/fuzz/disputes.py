@@ -45,6 +45,8 @@ UNSPECIFIED = [
     # The zero point may be taken from each weight or from the sum, which makes NaN of infinity.
     ("MatMulNBits", lambda x, **_: np.isinf(x).any()),
     ("DFT ArgMax ArgMin Hardmax RNN GRU LSTM", lambda x, **_: x.size == 0),
+    ("Pad", lambda x, mode=b"constant", **_: x.size == 0 and mode != b"constant"),
+    ("GroupNormalization", lambda x, inputs, **_: x.shape[1] != inputs[1].size),
     ("Pow", _power_is_no_integer),
 ]
 """Nodes that have no one right answer."""
@@ -59,7 +61,7 @@ FAULTS = [
     # Its activations lose NaN.
     ("RNN GRU LSTM", _not_finite),
     # It passes over NaN, which NumPy takes for the maximum.
-    ("Hardmax", lambda x, **_: np.isnan(x).any()),
+    ("Hardmax MaxPool GlobalMaxPool", lambda x, **_: np.isnan(x).any()),
     # By the operator's body, infinity less infinity makes the whole row NaN.
     ("Softmax LogSoftmax", _not_finite),
 ]

@@ -104,9 +104,13 @@ class Growth:
 
     def _errors(self, oracle, fed, run, arrays, inner_error):
         op, errors = oracle.node.op_type, np.zeros(len(arrays))
-        for sign in (1, -1, 0, 0, 0) if any(x.errors[run] for x in fed.values()) else ():
+        # A near tie shows only when the two move towards each other.
+        draws = 3 if all(map(is_float, arrays)) and op != "Hardmax" else 40
+        for sign in (1, -1, *[0] * draws) if any(x.errors[run] for x in fed.values()) else ():
             moved = {n: self._disturbed(x.arrays[run], x.errors[run], sign) for n, x in fed.items()}
             errors = np.maximum(errors, list(map(distance, oracle.onnxruntime(moved), arrays)))
+            if np.isinf(errors).any():
+                raise Invalid
         largest = max(
             (magnitude(x.arrays[run]) for x in fed.values() if is_float(x.arrays[0])), default=0
         )

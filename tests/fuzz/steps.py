@@ -108,6 +108,7 @@ class Steps(Growth):
         return self.add(op, *operands, fmod=self.flag(), direction=self.pick("LEFT RIGHT"))
 
     def step_clip(self, x):
+        need(self.opset >= 12 or is_float(x.arrays[0]))
         low, high = (self.maybe(self.array([], x.dtype), 0.8) for _ in range(2))
         return self.add("Clip", x, min=low, max=high)
 
@@ -169,6 +170,7 @@ class Steps(Growth):
         )
         axes = self.maybe(self.axes(x)) if self.opset >= 18 else None
         pads = self.some([0, 0, 0, 1, 2, 5, -1], 2 * len(axes or x.shape))
+        need(self.opset >= 11 or is_float(x.arrays[0]))
         fill = self.maybe(self.array([], x.dtype))
         return self.add(
             "Pad",
