@@ -9,6 +9,7 @@ from onnxjit.cli.export import export
 from onnxjit.cli.inspect import inspect
 from onnxjit.cli.profile import profile
 from onnxjit.cli.run import run
+from onnxjit.cli.serve import serve
 from onnxjit.cli.test import test
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +21,6 @@ def main() -> None:
 
 
 app.command("exec", context_settings=EXEC_SETTINGS)(execute)
-for command in (run, test, bench, inspect, profile, export):
+for command in (run, test, bench, inspect, profile, export, serve):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
