@@ -24,6 +24,7 @@ from onnxjit.core.sizes import Shape, Size
 from onnxjit.core.type_codes import CODES, type_name
 from onnxjit.native.host import host
 from onnxjit.ops import load_model, trace_model
+from onnxjit.providers.placement import Placement, with_operators
 from onnxjit.rewrite import optimize
 
 Progress = Callable[[int, int], None] | None
@@ -34,9 +35,10 @@ class Builder:
 
     @within_means()
     def __init__(self, source: Path | bytes, settings: Settings) -> None:
-        self.model = load_model(source, settings.supplied)
+        self.model = load_model(source, with_operators(settings.supplied, settings.providers))
         self.settings, self.constants, body = settings, Constants(), self.model.body
         body.inputs[:] = (_with_lengths(port, settings) for port in body.inputs)
+        self.placement = Placement(self.model, source, settings.providers)
         self.interface = Interface(
             [port for port in body.inputs if port.name not in body.weights],
             [port for port in body.inputs if port.name in body.weights],
@@ -48,8 +50,9 @@ class Builder:
     def build_ahead(self, store: Store | None, progress: Progress) -> Variant | None:
         """None if the first run's feeds are needed, to give a value or to mend a wrong guess."""
         facts, interface = g.Facts(), self.interface
+        model = self.placement.model_for(interface.inputs, interface.output_names)
         try:
-            function = trace_model(self.model, interface.inputs, interface.output_names, facts)
+            function = trace_model(model, interface.inputs, interface.output_names, facts)
         except g.ValueNeeded:
             return None
         except ERRORS:
@@ -80,8 +83,9 @@ class Builder:
             for port in (*self.interface.inputs, *self.interface.overridable)
             if port.name in feeds
         ]
+        model = self.placement.model_for(ports, outputs)
         function = trace_model(
-            self.model, ports, outputs, g.Facts(findings.hints, findings.cases), feeds
+            model, ports, outputs, g.Facts(findings.hints, findings.cases), feeds
         )
         return self._compile(function, ports, outputs, store, progress, shared)
 

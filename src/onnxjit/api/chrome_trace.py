@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.api.devices import PROVIDER
 from onnxjit.core.dtypes import Array
 from onnxjit.core.sizes import Size, substitute
 from onnxjit.native.binding import Controls
 from onnxjit.native.image import Image, LaunchSite
 from onnxjit.native.program import Mismatch, Program
+from onnxjit.providers.choice import CPU
 
 _MOST_EVENTS = 1_000_000
 
@@ -91,7 +91,7 @@ def _describe(site: LaunchSite, lengths: Mapping[str, int]) -> tuple[str, dict[s
     name = label.partition("'")[2][:-1] or label
     return f"{name}_kernel_time", {
         "op_name": label.partition(" ")[0],
-        "provider": PROVIDER,
+        "provider": CPU,
         "kernel": site.kind,
         "nodes": site.origins,
         "input_type_shape": [{"tensor": shape} for shape in inputs],

@@ -1,4 +1,4 @@
-"""Devices and providers. There is one of each: the CPU."""
+"""Lists of providers, and devices. Values live on one device: the CPU."""
 
 from __future__ import annotations
 
@@ -8,46 +8,38 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-PROVIDER = "CPUExecutionProvider"
+from onnxjit.providers.choice import get_all_providers as get_all_providers
+from onnxjit.providers.choice import get_available_providers as get_available_providers
+
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 ProviderOptions: TypeAlias = Sequence[Mapping[str, Any]] | None
-_STOCK_PROVIDERS = (PROVIDER, "AzureExecutionProvider")  # clients pass both, from habit
 _OTHER_DEVICES = ("cann", "cuda", "dml", "gpu", "npu", "webgpu")
-
-
-def get_available_providers() -> list[str]:
-    return [PROVIDER]
-
-
-get_all_providers = get_available_providers
 
 
 def get_device() -> str:
     return "CPU"
 
 
-def check_providers(providers: Providers, options: ProviderOptions) -> None:
-    """Raise ValueError if they are malformed, and warn of each one that will not be used."""
+def read_providers(providers: Providers, options: ProviderOptions) -> dict[str, Mapping[str, Any]]:
+    """Each name with its options, in order. Raise ValueError if they are malformed."""
     if providers is None:
-        return
+        return {}
     if isinstance(providers, str) or not isinstance(providers, Sequence):
         raise ValueError("'providers' should be a sequence of names")
     if options is not None and (
         not isinstance(options, Sequence) or len(options) != len(providers)
     ):
         raise ValueError("'provider_options' should have one dictionary for each provider")
-    seen = set()
+    wanted: dict[str, Mapping[str, Any]] = {}
     for entry in providers if options is None else zip(providers, options):
-        match entry:
-            case str(name) | tuple([str(name), dict()]):
-                if name in seen:
-                    warnings.warn(f"the provider {name!r} is listed twice", stacklevel=4)
-                elif name not in _STOCK_PROVIDERS:
-                    message = f"the provider {name!r} is not available, so {PROVIDER} is used"
-                    warnings.warn(message, stacklevel=4)
-                seen.add(name)
-            case _:
-                raise ValueError(f"a provider is a name or a (name, dict) tuple, not {entry!r}")
+        match (entry, {}) if isinstance(entry, str) else entry:
+            case tuple([str(name), dict(own)]):
+                if name in wanted:
+                    warnings.warn(f"the provider {name!r} is listed twice", stacklevel=3)
+                wanted.setdefault(name, own)
+            case _:  # the entry is not quoted, since it may hold a token
+                raise ValueError("a provider is a name or a (name, dict) tuple")
+    return wanted
 
 
 def check_device(device_type: str) -> None:

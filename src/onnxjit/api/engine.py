@@ -80,6 +80,7 @@ class Engine:
         builder = self._builder = Builder(source, settings)
         if (variant := builder.build_ahead(self._store, self._progress)) is not None:
             self.programs, self.compilations = {variant: self._program(variant)}, 1
+        builder.placement.log()
         builder.let_go_of_files()
         self.interface = builder.interface
         self._key = files and files.new_key(builder.model.data_files, settings)

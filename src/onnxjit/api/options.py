@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.api import environment
-from onnxjit.api.devices import check_providers
+from onnxjit.api.devices import read_providers
 from onnxjit.api.settings import Settings
 from onnxjit.api.values import OrtValue
 from onnxjit.core import errors
@@ -92,7 +92,7 @@ class SessionOptions(_Options):
     _lengths: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _denoted: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _supplied: Supplied = field(default_factory=Supplied, init=False, repr=False)
-    _has_providers: bool = field(default=False, init=False, repr=False)
+    _providers: dict[str, Mapping[str, Any]] = field(default_factory=dict, init=False, repr=False)
     _is_cancelled: bool = field(default=False, init=False, repr=False)
 
     add_session_config_entry = _Options._add_entry
@@ -128,11 +128,11 @@ class SessionOptions(_Options):
             self._supplied.files[os.path.normpath(name)] = np.frombuffer(buffer, np.uint8, length)
 
     def add_provider(self, name: str, options: Mapping[str, str]) -> None:
-        check_providers([name], [dict(options)])
-        self._has_providers = True
+        """For the sessions that are given no providers of their own."""
+        self._providers |= read_providers([name], [dict(options)])
 
     def has_providers(self) -> bool:
-        return self._has_providers
+        return bool(self._providers)
 
     def set_load_cancellation_flag(self, cancel: bool) -> None:
         """Stop the loads that use these options, at the next kernel that they compile."""

@@ -9,12 +9,13 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxjit.api.chrome_trace import ChromeTrace
-from onnxjit.api.devices import PROVIDER, ProviderOptions, Providers, check_providers
+from onnxjit.api.devices import ProviderOptions, Providers, read_providers
 from onnxjit.api.engine import Engine
 from onnxjit.api.feeds import prepare_feeds, require_inputs
 from onnxjit.api.io_binding import IOBinding
@@ -28,6 +29,7 @@ from onnxjit.core.logs import LOGGER
 from onnxjit.core.ports import Metadata, NodeArg, fits, show_shape
 from onnxjit.native.program import Program
 from onnxjit.native.runtime import runtime
+from onnxjit.providers.choice import CPU, Chosen, choose
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -58,15 +60,17 @@ class InferenceSession:
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._enable_fallback = int(kwargs.get("enable_fallback", 1)) == 1
-        self._providers = [PROVIDER]
-        self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
         try:
-            check_providers(providers, provider_options)
+            wanted = read_providers(providers, provider_options) or given._providers
         except ValueError as failure:
             if not self._enable_fallback:
                 raise
-            warnings.warn(f"{failure}, so {PROVIDER} is used", stacklevel=2)
+            warnings.warn(f"{failure}, so {CPU} is used", stacklevel=2)
+            wanted = {}
+        self._provider_options, self._chosen = choose(wanted, given._threads())
+        self._providers = list(self._provider_options)
         self._sess_options = copy.copy(given)
+        self._sess_options._providers = {}  # they may hold a token
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes)
         trace = ChromeTrace(given.profile_file_prefix) if given.enable_profiling else None
         self._trace, self._profiling_start_time_ns = trace, trace.start_time if trace else 0
@@ -74,7 +78,7 @@ class InferenceSession:
             self._logging(None),
             trace.timing("session_initialization") if trace else nullcontext(),
         ):
-            self._engine = _load(source, self._sess_options, given, progress)
+            self._engine = _load(source, self._sess_options, given, progress, self._chosen)
         self._write_trace = weakref.finalize(self, trace.write) if trace else None
         interface = self._engine.interface
         self._inputs_meta = list(map(NodeArg, interface.inputs))
@@ -201,8 +205,16 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
-        """Only checks them, since every choice comes to the CPU."""
-        check_providers(providers, provider_options)
+        """Loads the model again, unless it stays on the CPU alone."""
+        options = self._sess_options
+        shown, chosen = choose(read_providers(providers, provider_options), options._threads())
+        if chosen or self._chosen:
+            source = Path(self._model_path) if self._model_path else self._model_bytes
+            if source is None:
+                raise error(Fail, "an unpickled session has no model to give to other providers")
+            with self._logging(None):
+                self._engine = _load(source, options, options, None, chosen)
+        self._providers, self._provider_options, self._chosen = list(shown), shown, chosen
 
     def disable_fallback(self) -> None:
         self._enable_fallback = False
@@ -270,7 +282,11 @@ class InferenceSession:
 
 
 def _load(
-    source: Path | bytes, options: SessionOptions, given: SessionOptions, progress: Progress | None
+    source: Path | bytes,
+    options: SessionOptions,
+    given: SessionOptions,
+    progress: Progress | None,
+    providers: tuple[Chosen, ...],
 ) -> Engine:
     """`options` is a copy of `given`, which another thread may cancel meanwhile."""
     watched = [given]
@@ -282,9 +298,8 @@ def _load(
             progress(done, needed)
 
     given._check_not_cancelled()
-    engine = Engine(
-        source, options._settings(), options._threads(), report, spinning=options._spins()
-    )
+    settings = replace(options._settings(), providers=providers)
+    engine = Engine(source, settings, options._threads(), report, spinning=options._spins())
     watched.clear()
     if path := options.optimized_model_filepath:
         from onnxjit.api.optimized_model import save_optimized

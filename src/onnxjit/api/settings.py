@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from onnxjit.core.supplied import Supplied
+from onnxjit.providers.choice import Chosen
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,10 @@ class Settings:
     denoted_lengths: tuple[tuple[str, int], ...] = ()
     """Likewise, by their denotations in lower case."""
     supplied: Supplied = field(default_factory=Supplied, repr=False)
+    providers: tuple[Chosen, ...] = field(default=(), repr=False)
+    """Those besides the CPU that can get work."""
 
     @property
     def is_cacheable(self) -> bool:
         """Whether the `repr` says all."""
-        return not self.supplied
+        return not (self.supplied or self.providers)

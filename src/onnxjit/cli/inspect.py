@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
     from onnxjit.core.sizes import Size
     from onnxjit.native.image import Image
     from onnxjit.ops import Model
+    from onnxjit.providers.choice import Chosen
 
 
 class View(StrEnum):
     model = auto()
+    providers = auto()
     kernels = auto()
     graph = auto()
     llvm = auto()
@@ -38,30 +41,43 @@ def inspect(
     data: common.DataOption = None,
     level: common.LevelOption = 99,
     config: common.ConfigOption = None,
+    providers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--provider", "-e", metavar="NAME[,KEY=VALUE...]", help="In order of preference."
+        ),
+    ] = None,
 ) -> None:
     """Show a model's inputs, outputs and operators, and the kernels that it compiles to."""
+    from onnxjit.core.supplied import Supplied
     from onnxjit.dsl import with_callees
     from onnxjit.graph import ValueNeeded
     from onnxjit.native import host, llvm
     from onnxjit.ops import load_model
+    from onnxjit.providers.placement import Placement, with_operators
     from onnxjit.tools import inspection
 
-    views = set(show or [View.model, View.kernels])
+    views = set(show or [View.model, View.kernels, *[View.providers] * bool(providers)])
     with common.errors_as_messages():
         common.session_options(0, level, config)
-        loaded = load_model(model)
+        chosen = _chosen(providers or ())
+        loaded = load_model(model, with_operators(Supplied(), chosen))
         if View.model in views:
             _show_model(loaded)
         if not views - {View.model}:
             return
         feeds = common.gather_feeds(loaded, inputs, data) if inputs or data else None
+        placement = Placement(loaded, model, chosen)
+        placed = placement.model_for([x for x in loaded.body.inputs if x.name in (feeds or ())], ())
         try:
-            function = inspection.trace(loaded, feeds, optimized=level > 0)
+            function = inspection.trace(placed, feeds, optimized=level > 0)
         except ValueNeeded:
             raise ValueError("it cannot be compiled until it has inputs: give --input") from None
+        if View.providers in views:
+            print_table(["Provider", "Nodes"], placement.rows())
         if View.graph in views:
             typer.echo("\n".join(map(printable, str(function).split("\n"))))
-        if not views - {View.model, View.graph}:
+        if not views - {View.model, View.providers, View.graph}:
             return
         reduced = common.config_entries(config).get("onnxjit.precision") == "reduced"
         image, routines = inspection.compile_for_inspection(function, reduced=reduced)
@@ -76,6 +92,21 @@ def inspect(
                 typer.echo(routine.text)
             if View.assembly in views:
                 typer.echo(llvm.assembly(routine, host.host()))
+
+
+def _chosen(texts: Sequence[str]) -> Sequence[Chosen]:
+    from onnxjit.providers.choice import choose
+
+    wanted = {}
+    for name, *options in (text.split(",") for text in texts):
+        if not all("=" in option for option in options):
+            raise ValueError("--provider takes NAME[,KEY=VALUE...]")
+        wanted[name] = dict(option.split("=", 1) for option in options)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        _, chosen = choose(wanted, 0)
+    for warning in caught or ():
+        typer.echo(printable(f"warning: {warning.message}"), err=True)
+    return chosen
 
 
 def _show_model(model: Model) -> None:
