@@ -10,12 +10,13 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from benchmarks.chart import bar_chart
 from benchmarks.workloads import WORKLOADS, Workload
 from onnxjit.native.system import usable_processors
 from onnxjit.tools.race import race
 
 PEERS = ("onnxruntime", "openvino")
-LOADERS = {"openvino": "benchmarks.contestant:openvino"}
+LOADERS = {name: f"benchmarks.contestant:{name}" for name in ("openvino", "reduced")}
 
 
 def measure(
@@ -52,9 +53,12 @@ def main(
     threads: int = usable_processors(),
     rounds: int = 5,
     save: Annotated[Path | None, typer.Option(help="Write the figures to this JSON file.")] = None,
+    chart: Annotated[
+        Path | None, typer.Option(help="Draw onnxjit's speeds in this SVG file.")
+    ] = None,
 ) -> None:
     """Print latency, speed against the faster peer, start time, peak memory and error."""
-    figures, speeds = {}, defaultdict(list)
+    figures, speeds, bars = {}, defaultdict(list), {}
     print(
         "| Workload | Runtime | ms | Speed | Start, s | Peak, MB | Error |",
         "|---" * 7 + "|",
@@ -65,6 +69,8 @@ def main(
         best = min((rows[peer]["ms"] for peer in PEERS if peer in rows), default=np.nan)
         for runtime, row in rows.items():
             speeds[name.split(".")[0], runtime].append(speed := best / row["ms"])
+            if runtime == "onnxjit":
+                bars[name] = speed
             cells = f"{row['ms']:.4g} | {speed:.2f}x | {row['start_s']:.2f} | {row['peak_mb']:.0f} | {row['error']:.0e}"
             print(f"| {name} | {runtime} | {cells} |", flush=True)
     for (family, runtime), ratios in speeds.items():
@@ -72,6 +78,8 @@ def main(
             print(
                 f"{family}, {runtime}: {np.exp(np.log(ratios).mean()):.2f}x the faster peer (geometric mean)"
             )
+    if chart is not None:
+        chart.write_text(bar_chart(bars))
     if save is not None:
         save.write_text(json.dumps(figures, indent=1))
 

@@ -1,9 +1,10 @@
-"""OpenVINO, for the process that times it. It has an interface of its own."""
+"""The runtimes that need more than a module's name, for the processes that time them."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 
@@ -17,3 +18,12 @@ def openvino(model: Path, threads: int) -> Callable:
     )
     request = compiled.create_infer_request()
     return lambda feeds: request.infer(feeds, share_inputs=True).to_tuple()
+
+
+def reduced(model: Path, threads: int) -> Callable:
+    import onnxjit
+
+    options = onnxjit.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("onnxjit.precision", "reduced")
+    return partial(onnxjit.InferenceSession(model, options).run, None)

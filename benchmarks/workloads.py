@@ -47,6 +47,24 @@ def published(repository: str, file: str) -> Callable[[], Path]:
     return path
 
 
+def in_bfloat16(source: Callable[[], Path]) -> onnx.ModelProto:
+    """Still float32, as when a model that was trained in bfloat16 is exported."""
+    model = onnx.load(source())
+    for weight in model.graph.initializer:
+        if weight.data_type == onnx.TensorProto.FLOAT:
+            weight.raw_data = (np.frombuffer(weight.raw_data, np.uint32) & 0xFFFF0000).tobytes()
+    return model
+
+
+def in_four_bits(source: Callable[[], Path]) -> onnx.ModelProto:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantizer = MatMulNBitsQuantizer(onnx.load(source()), block_size=32, is_symmetric=True)
+    quantizer.process()
+    return quantizer.model.model
+
+
 def normal(*shape: int) -> np.ndarray:
     return rng.standard_normal(shape, np.float32)
 
@@ -87,6 +105,16 @@ WORKLOADS = {
     "encoder.bert_base_512": Workload(BERT, partial(text, 1, 512)),
     "decode.cache_256": Workload(DECODER, partial(decoding, 1, 256)),
     "decode.cache_2048": Workload(DECODER, partial(decoding, 1, 2048)),
+    "decode.from_bfloat16": Workload(
+        built("decoder_bfloat16", partial(in_bfloat16, DECODER)), partial(decoding, 1, 256)
+    ),
+    "quantized.decoder_4_bits": Workload(
+        built("decoder_4_bits", partial(in_four_bits, DECODER)), partial(decoding, 1, 256)
+    ),
+    "quantized.minilm_int8": Workload(
+        published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+        partial(text, 1, 128, segments=True),
+    ),
 }
 WORKLOADS |= {
     f"{name}_{rows}": Workload(built(name, build), partial(classical.table, rows))
