@@ -26,6 +26,7 @@ import onnxjit as ort
 from onnxjit.training import fine_tune
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+LENGTH = 24
 PACKAGES = ["linalg", "ndimage", "optimize", "signal", "stats"]
 QUESTIONS = ["Remove the hum from a recording.", "Do these two groups differ by more than chance?"]
 
@@ -42,11 +43,12 @@ def descriptions() -> tuple[list[str], np.ndarray]:
 
 def encode(texts: list[str]) -> dict[str, np.ndarray]:
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding(length=24)
-    tokenizer.enable_truncation(24)
-    encodings = tokenizer.encode_batch(texts)
-    ids = np.array([encoding.ids for encoding in encodings])
-    mask = np.array([encoding.attention_mask for encoding in encodings])
+    if hasattr(tokenizer, "compile"):  # from version 1 on
+        tokenizer = tokenizer.compile()
+    ids, mask = np.zeros((2, len(texts), LENGTH), np.int64)
+    for row, encoding in enumerate(tokenizer.encode_batch(texts)):
+        count = min(len(encoding.ids), LENGTH)
+        ids[row, :count], mask[row, :count] = encoding.ids[:count], encoding.attention_mask[:count]
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 

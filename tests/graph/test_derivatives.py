@@ -112,3 +112,14 @@ def test_filter_gradients_of_any_batch(groups):
     assert "scatter_into" not in compiled.kinds
     for shape in (1, 4, 12, 6), (0, 5, 12, 6):
         compiled.check(noise(*shape), filters)
+
+
+def test_a_variance_keeps_no_deviations():
+    def derivative(x):
+        deviations = x - g.reshape(g.reshape(g.reduce(x, "add", [0]), [6]) / 4, [1, 6])
+        [found] = gradients(g.reduce(deviations * deviations, "add", [0]), [x])
+        assert deviations not in g.ancestry([found])
+        return found
+
+    x = noise(4, 6)
+    np.testing.assert_allclose(check(derivative, x)(x)[0], 2 * (x - x.mean(0)), atol=1e-6)

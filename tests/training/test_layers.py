@@ -37,6 +37,12 @@ LAYERS = {
     "GRU": (constants(lengths="int32[2] {4, 2}") + " y = GRU <hidden_size = 3> (a, w, r, b, lengths)", (4, 2, 5), dict(w=(1, 9, 5), r=(1, 9, 3), b=(1, 18))),
     "RNN": ("all, y = RNN <hidden_size = 3> (a, w, r)", (4, 2, 5), dict(w=(1, 3, 5), r=(1, 3, 3))),
     "Scan": ("rows = Identity(a) " + SCAN.replace("y, z", "z, y"), (3, 4, 4), dict(w=(4, 4), first=(4, 4))),
+    "Loop": (
+        constants(trips="int64 {3}", on="bool {1}") + """ last, y = Loop <body = step (int64 i, bool go, double[n, 4] h) => (more, next, item) {
+        more = Identity(go) mixed = MatMul(h, w) next = Tanh(mixed) item = Mul(next, a) }> (trips, on, a)""",
+        (3, 4), dict(w=(4, 4)),
+    ),
+    "DFT": ("y = DFT <onesided = 1> (a)", (2, 37, 1), {}),
     "If": (
         """total = ReduceSum <keepdims = 0> (a) zero = Sub(total, total) test = Less(total, zero)
         y = If <then_branch = one () => (r) { r = MatMul(a, w) }, else_branch = two () => (s) { t = MatMul(a, u) s = Tanh(t) }> (test)""",

@@ -164,3 +164,16 @@ def test_fine_tune_fits_and_resumes(tmp_path, monkeypatch):
     assert fine_tune(*given, **options) == whole
     with pytest.raises(ValueError, match="a row for each example"):
         fine_tune(given[0], x[1:], y)
+
+
+def test_a_missing_derivative_names_its_node(generate):
+    text = """net (float[n, 3] x, int64 trips) => (float loss) {
+        a = Mul(x, w)
+        grown = Loop <body = step (int64 i, bool go, float[m, 3] h) => (more, next) {
+            more = Identity(go) next = Concat <axis = 0> (h, a) }> (trips, , a)
+        loss = ReduceSum <keepdims = 0> (grown) }"""
+    _, module, _ = start(generate(build(text, w=3), ["w"], loss=None))
+    with pytest.raises(
+        onnxjit.capi._pybind_state.NotImplemented, match=r"Loop node.*shapes change"
+    ):
+        module(noise(2, 3), np.array(2))

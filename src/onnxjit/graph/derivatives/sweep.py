@@ -75,15 +75,23 @@ def _spread_about_mean(t: Tensor) -> tuple[Tensor, Tensor] | None:
     """If `t` is the sum of squares of a tensor less its mean, those two."""
     match t:
         case Tensor(Reduce("add", axes), (Tensor(Map("multiply"), (first, second)),)) if (
-            first is second
+            first is second and first.op == Map("subtract")
         ):
-            match first:
-                case Tensor(Map("subtract"), (x, Tensor(Map("divide"), (total, count)) as mean)):
-                    counted = count.inputs[0] if isinstance(count.op, g.Cast) else count
-                    if (total.op, total.inputs) == (t.op, (x,)) and counted.scalar is not None:
-                        size = t.graph.facts.resolve(counted.scalar)
-                        return (x, mean) if size == product(x.shape[a] for a in axes) else None
+            x, mean = first.inputs
+        case _:
+            return None
+    match _unshaped(mean):
+        case Tensor(Map("divide"), (total, count)) if mean.shape == t.shape:
+            total, count = _unshaped(total), _unshaped(count)
+            count = count.inputs[0] if isinstance(count.op, g.Cast) else count
+            if (total.op, total.inputs) == (t.op, (x,)) and count.scalar is not None:
+                size = t.graph.facts.resolve(count.scalar)
+                return (x, mean) if size == product(x.shape[a] for a in axes) else None
     return None
+
+
+def _unshaped(x: Tensor) -> Tensor:
+    return x.inputs[0] if isinstance(x.op, g.Reshape) else x
 
 
 def _recomputed(tensors: Sequence[Tensor]) -> dict[Tensor, Tensor]:
