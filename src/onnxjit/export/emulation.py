@@ -90,10 +90,14 @@ class Runner:
                     head = CODES[dtypes.from_numpy(x.dtype)], x.ndim, *x.shape, x.nbytes
                     file.writelines([np.array(head, "<i8").tobytes(), x.tobytes()])
             environment = {"WINEDEBUG": "-all", **os.environ}
-            done = subprocess.run(self._command, cwd=folder, env=environment, capture_output=True)
-            if done.returncode:
-                said = done.stderr.decode(errors="replace").strip()
-                raise OSError(f"the runner ended with status {done.returncode}: {said}")
+            # Wine's server would keep a pipe open for seconds.
+            with (log := Path(folder, "log")).open("wb") as file:
+                status = subprocess.call(
+                    self._command, cwd=folder, env=environment, stdout=file, stderr=file
+                )
+            if status:
+                said = log.read_text(errors="replace").strip()
+                raise OSError(f"the runner ended with status {status}: {said}")
             return _results(Path(folder, "response").read_bytes())
 
 

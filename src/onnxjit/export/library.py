@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -42,7 +42,8 @@ class Library:
         written: list[Routine] = []
         lowered = lower(function, self.target, constants, reduced=False)
         self.image, needed = emit(lowered, self.target, written.append)
-        _require_native(self.image, inputs, outputs)
+        for reason in _obstacles(self.image, inputs, outputs):
+            raise errors.error(errors.NotImplemented, reason)
         self.image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
         self._tables = Tables(self.image, inputs, outputs)
         kernels = {self.image.kernels[routine.name]: routine for routine in written}
@@ -98,12 +99,17 @@ class Library:
         )
 
 
-def _require_native(image: Image, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
-    for call in image.host_calls:
-        hint = ". Convert the model without ZipMap" if "ZipMap" in call.origin else ""
-        reason = f"{call.origin} needs Python at run time, so it cannot be exported{hint}"
-        raise errors.error(errors.NotImplemented, reason)
+def _obstacles(image: Image, inputs: Sequence[Port], outputs: Sequence[Port]) -> Iterator[str]:
+    """Why it cannot be exported. Nodes come first, since they may be the cause of the rest."""
+    of_ports = {f"input {port.name!r}" for port in inputs}
+    steps = {
+        origin: f"{origin} needs Python at run time, so it cannot be exported"
+        + ". Convert the model without ZipMap" * ("ZipMap" in origin)
+        for origin in (call.origin for call in image.host_calls)
+    }
+    yield from (reason for origin, reason in steps.items() if origin not in of_ports)
     for port, slot in zip([*inputs, *outputs], [*image.inputs, *image.outputs]):
         if slot.dtype.kind == "handle":
-            reason = f"{port.name!r} is a {port.type or slot.dtype}, but the C API takes only tensors of numbers"
-            raise errors.error(errors.NotImplemented, reason)
+            kind = port.type or slot.dtype
+            yield f"{port.name!r} is a {kind}, but the C API takes only tensors of numbers"
+    yield from steps.values()
