@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from tests.models import parse
+from tests.processes import run_script
 
 PLAIN = "g (float[2] x) => (float[2] y) { y = Neg(x) }"
 
@@ -32,3 +33,9 @@ def test_a_port_in_use_is_named(command):
 def test_the_missing_extra_is_named(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "pip install 'onnxjit[serve]'" in command("serve m.onnx", status=1)
+
+
+def test_other_commands_do_without_the_extra():
+    script = "import sys, onnxjit.cli; print(*sys.modules)"
+    loaded = set(run_script(script).stdout.split())
+    assert "typer" in loaded and not loaded & {"starlette", "uvicorn", "prometheus_client"}

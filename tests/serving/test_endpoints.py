@@ -107,6 +107,11 @@ def test_a_bad_request_is_refused_with_the_reason(server, case):
     assert server.ask(INFER, request()).status == 200
 
 
+@pytest.mark.parametrize(("size", "status"), [(32 << 20, 413), (1, 400)])
+def test_a_refusal_reaches_a_client_that_does_not_keep_its_connection(server, size, status):
+    assert server.ask(INFER, bytes(size), {"Connection": "close"}).status == status
+
+
 def test_metrics_count_requests(server):
     def counts():
         by_status = (server.metric("onnxjit_requests_total", status=x) for x in ("200", "400"))

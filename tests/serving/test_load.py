@@ -74,3 +74,11 @@ def test_a_request_in_flight_finishes_on_shutdown(tmp_path, stop):
         finish()
         assert outputs_of(read(connection))["y"] == 2
         assert server.process.wait(30) == 0
+
+
+def test_a_run_that_finds_no_memory_does_not_stop_the_server(tmp_path):
+    model = parse("g (int64[1] x) => (float[n] y) { y = ConstantOfShape(x) }")
+    with serving(model, tmp_path) as server:
+        response = server.infer(x=np.int64([1 << 46]))
+        assert (response.status, b"its log says why" in response.body) == (500, True)
+        assert outputs_of(server.infer(x=np.int64([3])))["y"].shape == (3,)

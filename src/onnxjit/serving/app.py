@@ -46,13 +46,8 @@ def create_app(model: ServedModel, limits: Limits, token: str | None = None) -> 
         Route("/v2", service.stating(about)),
         Route("/metrics", service.metrics),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refuse, 500: _refuse})
-
-
-async def _refuse(request: Request, failure: Exception) -> Response:
-    if isinstance(failure, HTTPException):
-        return JSONResponse({"error": failure.detail}, failure.status_code, failure.headers)
-    return JSONResponse({"error": "the server failed, and its log says why"}, 500)
+    handlers = {HTTPException: service.refuse, Exception: service.refuse}
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
 class _Service:
@@ -103,6 +98,13 @@ class _Service:
             raise
         finally:
             self._answered.labels(status).inc()
+
+    async def refuse(self, request: Request, failure: Exception) -> Response:
+        if not isinstance(failure, HTTPException):
+            return JSONResponse({"error": "the server failed, and its log says why"}, 500)
+        if failure.status_code != 408:
+            await bodies.discard(request, self._limits)
+        return JSONResponse({"error": failure.detail}, failure.status_code, failure.headers)
 
     def _check(self, request: Request) -> None:
         if self._token is not None:

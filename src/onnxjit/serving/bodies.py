@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import zlib
+from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -27,6 +28,16 @@ async def receive(request: Request, limits: Limits) -> bytes:
     except ClientDisconnect:
         raise HTTPException(400, "the client left before its body ended") from None
     return b"".join(chunks)
+
+
+async def discard(request: Request, limits: Limits) -> None:
+    """Closing a connection with bytes unread resets it, and the client never sees its refusal."""
+    closes = request.headers.get("connection", "").lower() == "close"
+    if (closes or request.scope["http_version"] == "1.0") and "expect" not in request.headers:
+        with suppress(TimeoutError, ClientDisconnect, RuntimeError):  # the last: read already
+            async with asyncio.timeout(limits.upload_seconds):
+                async for _ in request.stream():
+                    pass
 
 
 def decompress(body: bytes, encoding: str, limits: Limits) -> bytes:
