@@ -3,6 +3,7 @@
 import typer
 
 from onnxjit.cli import cache
+from onnxjit.cli.batch import batch
 from onnxjit.cli.bench import bench
 from onnxjit.cli.exec import EXEC_SETTINGS, execute
 from onnxjit.cli.export import export
@@ -21,6 +22,6 @@ def main() -> None:
 
 
 app.command("exec", context_settings=EXEC_SETTINGS)(execute)
-for command in (run, test, bench, inspect, profile, export, serve):
+for command in (run, test, bench, inspect, profile, export, serve, batch):
     app.command()(command)
 app.add_typer(cache.app, name="cache")

@@ -18,11 +18,12 @@ from onnxjit.api.session import InferenceSession
 from onnxjit.cli.output import printable
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import ERRORS, detail
+from onnxjit.core.extras import MissingExtra
 
 if TYPE_CHECKING:
     from onnxjit.ops import Model
 
-_MISTAKES: tuple[type[Exception], ...] = (*ERRORS, ValueError, OSError, MemoryError)
+_MISTAKES: tuple[type[Exception], ...] = (*ERRORS, ValueError, OSError, MemoryError, MissingExtra)
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")]
 InputsOption = Annotated[
