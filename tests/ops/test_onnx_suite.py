@@ -12,9 +12,6 @@ EXCLUDED = {
     r"test_bernoulli|test_training_dropout(_default)?(_mask)?_cpu": (
         "it expects NumPy's random stream, and the specification names no generator"
     ),
-    r"test_cast(like)?_FLOAT(16)?_to_INT[24]_": (
-        "it expects 0 for floats out of range, which the specification leaves undefined"
-    ),
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts what ceil_mode overhangs as padding; the specification and onnxruntime do not"
     ),

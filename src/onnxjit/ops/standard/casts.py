@@ -6,7 +6,7 @@ import ml_dtypes
 import onnx
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import FLOAT8_E8M0, FLOAT32, FLOAT64, INT64, STRING, UINT8, DType
+from onnxjit.core.dtypes import FLOAT8_E8M0, FLOAT32, FLOAT64, INT32, INT64, STRING, UINT8, DType
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
@@ -19,6 +19,8 @@ _CARRIES = {"down": 0, "nearest": 1 << 51, "up": (1 << 52) - 1}
 
 def convert(x: Tensor, dtype: DType, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """ONNX's cast. The options concern only the 8-bit floats."""
+    if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:
+        x = g.cast(x, INT32)  # out of range is undefined, and onnxruntime wraps round
     if x.dtype is dtype or not (dtype.is_float and dtype.bits == 8):
         return text_cast(x, dtype) if STRING in (x.dtype, dtype) else g.cast(x, dtype)
     if x.dtype is STRING:
