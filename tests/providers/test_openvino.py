@@ -10,7 +10,7 @@ import pytest
 import onnxjit
 from onnxjit.providers import openvino
 from tests.functions import assert_close
-from tests.models import compilations, image_of, load, parse
+from tests.models import compilations, image_of, load, one_node, parse
 
 NAME, CPU = "OpenVINOExecutionProvider", "CPUExecutionProvider"
 RANDOM = np.random.default_rng(0)
@@ -49,6 +49,18 @@ def test_it_takes_all_but_the_operator_that_it_lacks(rng):
 def test_types_that_it_would_narrow_stay_exact(kind, x):
     session = start(parse(f"g ({kind}[n] x) => ({kind}[n] y) {{ y = Add(x, x) }}"))
     assert session.run(None, {"x": [x]})[0].tolist() == [2 * x]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("Unique", {"sorted": 0}),
+        ("MaxPool", {"kernel_shape": [1, 1], "strides": [2, 2], "ceil_mode": 1}),
+    ],
+)
+def test_what_it_gets_wrong_is_not_claimed(op_type, attributes):
+    model, feed = one_node(op_type, [np.float32([[[[2, 1], [1, 3]]]])], opset=22, **attributes)
+    assert_close(start(model).run(None, feed)[0], load(model, onnxruntime).run(None, feed)[0], 0)
 
 
 def test_a_missing_device_or_package_warns(monkeypatch):

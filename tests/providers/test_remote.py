@@ -1,4 +1,4 @@
-"""The remote provider, against servers on loopback that follow a script."""
+"""The remote provider, on loopback: against `onnxjit serve`, and servers that follow a script."""
 
 import contextlib
 import logging
@@ -16,6 +16,7 @@ import pytest
 import onnxjit
 from onnxjit import protocol
 from tests.models import compilations, parse
+from tests.servers import serving
 
 NAME, TOKEN = "AzureExecutionProvider", "open-sesame"
 DOMAINS = {"com.microsoft.extensions": 1}
@@ -105,6 +106,30 @@ def test_a_graph_mixes_local_and_remote_nodes(server):
     assert (path, token) == ("/a/v2/models/m%20n/versions/3/infer", f"Bearer {TOKEN}")
     assert (list(request.inputs), list(request.outputs)) == (["IN"], ["OUT"])
     assert (len(server.seen), compilations(session)) == (3, 1)
+
+
+def test_it_works_with_our_own_server(tmp_path):
+    ports = "(float[n] x, string[k] words) => (int64[n] whole, string[k] echo)"
+    far = parse(f"g {ports} {{ whole = Cast<to = 7>(x)  echo = Identity(words) }}")
+    near = parse(
+        f"""g {ports} {{
+            a = Neg(x)
+            whole, echo = com.microsoft.extensions.AzureTritonInvoker<
+                model_name = "m", model_version = "1", input_names = ["", "x", "words"]
+            >("", a, words)
+        }}""",
+        domains=DOMAINS,
+    )
+    feed = {"x": [1.5, -(2.0**40)], "words": ["", "größe"]}
+    with serving(far, tmp_path, "--token", TOKEN) as server:
+        url = f"http://{server.address}"
+        session = start(url, near, token=TOKEN)
+        for _ in range(3):
+            assert [x.tolist() for x in session.run(None, feed)] == [[-1, 2**40], feed["words"]]
+        with pytest.raises(onnxjit.EPFail, match="answered 401"):
+            start(url, near, token="wrong").run(None, feed | {"x": np.ones(2_000_000, "f")})
+        with pytest.raises(onnxjit.EPFail, match=r"answered 404.*twice"):
+            start(url, token=TOKEN).run(None, FEED)
 
 
 def test_a_node_in_a_branch_connects_only_when_it_is_taken(server):

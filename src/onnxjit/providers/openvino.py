@@ -19,6 +19,10 @@ _PRECISIONS = {"FP32": "f32", "ACCURACY": "f32", "FP16": "f16", "BF16": "bf16"}
 _EXACT_TYPES = ("float32", "float16", "int8", "uint8", "bool")
 """It computes float64 as float32, and wide integers as int32 or even as float32."""
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_UNFAITHFUL = ("Attention", "BitShift", "DFT", "DynamicQuantizeLinear", "SpaceToDepth", "Unique")
+"""It converts these, but then fails some of ONNX's tests of them."""
+_UNFAITHFUL_ATTRIBUTES = ("antialias", "ceil_mode", "exclude_outside")
+"""Likewise, when they are set."""
 _LARGEST_EXACT = 2**24
 
 
@@ -55,9 +59,11 @@ class OpenVino(Provider):
 
     def claims(self, part: Part) -> bool:
         [node], values = part.nodes, (*part.inputs, *part.outputs)
-        if node.op_type.startswith(_RANDOM) or not all(
-            x.dtype.name in _EXACT_TYPES or x.holds_sizes for x in values
-        ):
+        if node.op_type.startswith(_RANDOM) or node.op_type in _UNFAITHFUL:
+            return False
+        if any(x.i and x.name in _UNFAITHFUL_ATTRIBUTES for x in node.attribute):
+            return False
+        if not all(x.dtype.name in _EXACT_TYPES or x.holds_sizes for x in values):
             return False
         if node.op_type != "Slice" and not all(map(_is_exact, part.constants.values())):
             return False
