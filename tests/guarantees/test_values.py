@@ -176,6 +176,13 @@ def test_long_sums_go_on_growing(shape, axes):
     np.testing.assert_allclose(y, np.prod(np.take(shape, axes)), 1e-6)
 
 
+@pytest.mark.parametrize("shape", [(20_000_003,), (20_000_003, 2)])
+def test_long_sums_of_symbolic_length_stay_accurate(shape):
+    declared = ", ".join(["n", *map(str, shape[1:])])
+    session = load(parse(f"g (float[{declared}] x) => (y) {{ y = ReduceMean(x, a) }}", a=[0]))
+    np.testing.assert_allclose(session.run(None, {"x": np.full(shape, 0.7, "f4")})[0], 0.7, 1e-4)
+
+
 def test_long_reductions_see_every_element():
     x = -np.arange(1, 5_000_003)[::-1].copy()
     for name, function in {"Sum": np.sum, "Max": np.max, "Min": np.min}.items():

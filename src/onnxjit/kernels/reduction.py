@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import DType
+from onnxjit.core.dtypes import INT32, DType
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Index, Shape, Size, ceil_divide, product
 from onnxjit.dsl import Value
 from onnxjit.kernels.access import SINGLE, Lanes, Sink, Source, fitting_width
 from onnxjit.kernels.nest import Nest, run_parallel, run_serial
 from onnxjit.kernels.work import Work
+
+_RUN = 4096
+
+_RUN = 4096
 
 
 def chained_width(length: Size, dtype: DType) -> int:
@@ -44,19 +48,45 @@ def reduce(work: Work, sink: Sink, source: Source, combiner: str, axes: Sequence
     if along > across and not short:
         width = chained_width(inner[-1].extent, source.dtype)
         for _ in run_parallel(work, outer, 1, ceil_divide(length, 8) + 8):
-            total = dsl.Variable(dsl.constant(identity, source.dtype, width))
+            total = _Total(combiner, source.dtype, width, length)
             for lanes in run_serial(inner, width):
-                total.value = combine(
-                    total.value, lanes.only(source.load(nest.index, lanes), identity)
-                )
+                total.take(lanes.only(source.load(nest.index, lanes), identity))
             sink.store(kept(nest.index), dsl.fold_lanes(total.value, combine))
     else:
         width = chained_width(outer[-1].extent, source.dtype) if outer else 1
         for lanes in run_parallel(work, outer, width, length * ceil_divide(width, 8) + 2):
-            total = dsl.Variable(dsl.constant(identity, source.dtype, lanes.width))
+            total = _Total(combiner, source.dtype, lanes.width, length)
             for _ in run_serial(inner):
-                total.value = combine(total.value, source.load(nest.index, lanes))
+                total.take(source.load(nest.index, lanes))
             sink.store(kept(nest.index), total.value, lanes)
+
+
+class _Total:
+    """A float sum that may be long goes in runs, or its later terms would be lost in rounding."""
+
+    def __init__(self, combiner: str, dtype: DType, width: int, length: Size) -> None:
+        self._combine = dsl.SCALARS[combiner]
+        self._nothing = dsl.constant(dtype.identity(combiner), dtype, width)
+        short = isinstance(length, int) and length <= _RUN
+        self._in_runs = combiner == "add" and dtype.is_float and not short
+        self._recent = dsl.Variable(self._nothing)
+        if self._in_runs:
+            self._earlier, self._count = (
+                dsl.Variable(self._nothing),
+                dsl.Variable(dsl.constant(0, INT32)),
+            )
+
+    def take(self, term: Value) -> None:
+        self._recent.value = self._combine(self._recent.value, term)
+        if self._in_runs:
+            self._count.value += 1
+            with dsl.when(self._count.value.equals(_RUN)):
+                self._earlier.value, self._recent.value = self.value, self._nothing
+                self._count.value = dsl.constant(0, INT32)
+
+    @property
+    def value(self) -> Value:
+        return self._earlier.value + self._recent.value if self._in_runs else self._recent.value
 
 
 @dataclass(frozen=True)
