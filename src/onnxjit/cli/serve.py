@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from onnxjit.cli import common
-from onnxjit.core.extras import MissingExtra, require_extra
+from onnxjit.core.extras import require_extra
 from onnxjit.serving.limits import Limits
 
 
@@ -33,10 +33,7 @@ def serve(
 ) -> None:
     """Serve a model over HTTP, by the Open Inference Protocol."""
     with common.errors_as_messages():
-        try:
-            require_extra("serve", "serving", "starlette", "uvicorn", "prometheus_client")
-        except MissingExtra as failure:
-            raise ValueError(failure) from None
+        require_extra("serve", "serving", "starlette", "uvicorn", "prometheus_client")
         from onnxjit.serving import server
         from onnxjit.serving.app import create_app
         from onnxjit.serving.model import ServedModel
