@@ -40,3 +40,26 @@ def test_fences_catch_a_read_of_one_element_beyond_a_feed_a_weight_or_a_tensor()
     assert done.stdout.replace("SIGBUS", "SIGSEGV").split() == ["None"] * 6 + ["SIGSEGV"] * 6, (
         done.stderr
     )
+
+
+_PADDED = """
+import onnxjit.graph as g
+from tests.functions import Compiled, noise, target_with, trace
+from tests.fuzz import fences, runner
+
+def function(x, scale, bias):
+    return g.pad(x * scale + bias, [2, 2, 2], [2, 2, 2])
+
+def check(seed):
+    fences.arrange(at_end=seed % 2, separate=True)
+    arrays = noise(3, 1, 4), noise(1), noise(1)
+    compiled = Compiled(trace(function, *arrays), target_with(runner.lanes_for(seed)))
+    compiled.check(*map(fences.fenced, arrays))
+
+print(*(finding for _, finding in runner.run(check, range(6), 600)))
+"""
+
+
+def test_padding_that_is_fused_with_arithmetic_keeps_the_mask_of_its_load():
+    done = _python("-c", _PADDED)
+    assert done.stdout.split() == ["None"] * 6, done.stderr

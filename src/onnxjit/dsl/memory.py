@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import reduce
 
-from onnxjit.core.dtypes import BOOL, INT32, INT64, UINT8, DType
+from onnxjit.core.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8, DType
 from onnxjit.core.sizes import Size
 from onnxjit.dsl.builder import builder, target
 from onnxjit.dsl.casts import cast, convert
@@ -69,7 +69,9 @@ class Pointer:
         mask = splat(constant(True, BOOL) if mask is None else mask, lanes)
         name = self._intrinsic("load", "gather", lanes)
         text = call_text(name, kind, address, _ONE_BYTE, mask, constant(0, dtype, lanes))
-        return self._loaded(effect(text, dtype, lanes))
+        value = effect(text, dtype, lanes)
+        folds = address.lanes == 1 and "avx512f" in target().features
+        return self._loaded(_kept_apart(value) if folds else value)
 
     def load_invariant(self) -> Value:
         """An element that always exists and never changes, and so may be read outside loops."""
@@ -142,3 +144,19 @@ def local(dtype: DType, count: int) -> Pointer:
     name = code.name("%local")
     code.stack_slots.append(f"{name} = alloca [{count * dtype.itemsize} x i8], align 64")
     return Pointer(Value(name, ADDRESS), dtype)
+
+
+def _kept_apart(value: Value) -> Value:
+    """The same, behind a fence that costs no instruction.
+
+    LLVM 22 folds a masked load into an AVX-512 instruction with the same mask, and may then take
+    it out again without the mask, which reads beyond the buffer.
+    """
+    words, spare = divmod(value.lanes * value.dtype.itemsize, 4)
+    if spare:
+        return convert("trunc", _kept_apart(convert("zext", value, INT32)), value.dtype)
+    kind, suffix = type_name(FLOAT32, words), f"v{words}f32" if words > 1 else "f32"
+    floats = effect(f"bitcast {value} to {kind}", FLOAT32, words)
+    fenced = effect(call_text(f"llvm.arithmetic.fence.{suffix}", kind, floats), FLOAT32, words)
+    own = type_name(value.dtype, value.lanes)
+    return effect(f"bitcast {fenced} to {own}", value.dtype, value.lanes)
