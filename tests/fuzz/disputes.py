@@ -47,6 +47,7 @@ UNSPECIFIED = [
     ("DFT ArgMax ArgMin Hardmax RNN GRU LSTM", lambda x, **_: x.size == 0),
     ("Pad", lambda x, mode=b"constant", **_: x.size == 0 and mode != b"constant"),
     ("GroupNormalization", lambda x, inputs, **_: x.shape[1] != inputs[1].size),
+    ("ReduceLogSum ReduceLogSumExp", lambda x, **_: x.dtype.kind in "iu"),
     ("Pow", _power_is_no_integer),
 ]
 """Nodes that have no one right answer."""

@@ -17,14 +17,16 @@ from tests.fuzz.steps import TYPES, need
 _OPSETS = [7, 9, 10, 11, 12, 13, 14, 16, 17, 18, 18, 19, 20, 21, 21, 22, 23, 23, 24, 25, 26]
 _RUNS = 3
 # The bound on a loop's error comes from its first step, so its body must be smooth.
-_SMOOTH = "step_transpose step_slice step_concat step_clip rows_dense rows_softmax rows_normalize image_convolve"
+_SMOOTH = (
+    "step_transpose step_slice step_concat rows_dense rows_softmax rows_normalize image_convolve"
+)
 
 
 class RandomModel(Layers):
     def __init__(self, seed):
         rng = np.random.default_rng(seed)
         super().__init__(rng, int(rng.choice(_OPSETS)), _RUNS, lanes_for(seed))
-        self.family, self.depth = self.pick("step step image rows"), 0
+        self.family = self.pick("step step image rows")
         self.pool.append(self.first_input())
         self.grow(self.pick([1, 2, 4, 6, 10]))
         self.outputs = list(

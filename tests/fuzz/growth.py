@@ -40,6 +40,8 @@ class Growth:
         self.rng, self.opset, self.runs = rng, opset, list(range(runs))
         """`runs` are the sets of feeds that are still valid."""
         self.nodes, self.inputs, self.weights = [], [], {}
+        self.depth = 0
+        """How many bodies it is within."""
         self.reads = {}
         """The values that a node reads, by its first output."""
         self.names = (f"v{number}" for number in itertools.count())
@@ -94,7 +96,10 @@ class Growth:
                 if any(x.size > _MOST_ELEMENTS or x.ndim > 6 for x in arrays):
                     raise Invalid
                 errors = self._errors(oracle, fed, run, arrays, inner_error)
-                for x, array, error in zip(results, oracle.settle(feeds, arrays, errors), errors):
+                settled = oracle.settle(feeds, arrays, errors)
+                if settled is not arrays and self.depth:  # onnxruntime must run the whole body
+                    raise Invalid
+                for x, array, error in zip(results, settled, errors):
                     x.arrays[run], x.errors[run] = array, error
                 valid.append(run)
             except Invalid:
