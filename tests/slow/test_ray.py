@@ -1,11 +1,12 @@
 """Starts Ray, on loopback."""
 
-import ipaddress
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.clusters import assert_on_loopback, assert_written
 from tests.models import load, parse
 
 pytestmark = pytest.mark.slow
@@ -27,9 +29,11 @@ MODEL = """m (float[n, 4] x) => (float[n, 4] y) {
 
 @pytest.fixture
 def environment():
+    paths = filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")])
     with tempfile.TemporaryDirectory() as folder:  # short, since Ray puts sockets in it
         yield os.environ | {
             "HOME": folder,
+            "PYTHONPATH": os.pathsep.join(paths),
             "RAY_TMPDIR": folder,
             "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(100 << 20),
         }
@@ -45,18 +49,6 @@ def expected(tmp_path, rng):
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights")
     pq.write_table(pa.table({"id": range(len(x)), "x": list(x)}), tmp_path / "in.parquet")
     return y
-
-
-def assert_written(folder, expected):
-    assert [path.name for path in folder.iterdir()] == ["part-000000.parquet"]
-    result = pq.read_table(folder)
-    assert result["id"].to_pylist() == list(range(len(expected)))
-    np.testing.assert_allclose(result["y"].to_pylist(), expected, atol=1e-5)
-
-
-def is_loopback(host):
-    address = ipaddress.ip_address(host)
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def busy_worker(job):
@@ -80,12 +72,8 @@ def test_a_killed_worker_loses_and_repeats_no_row(tmp_path, expected, environmen
         assert not any(tmp_path.glob("out/*.parquet"))
         for name in ("m.onnx", "weights"):  # the next worker has to do without
             (tmp_path / name).unlink()
-        family, hosts = job.children(recursive=True), set()
-        for process in (job, *family):
-            with suppress(psutil.NoSuchProcess):
-                assert not any(word.endswith("dashboard.py") for word in process.cmdline())
-                hosts |= {x.ip for c in process.net_connections() for x in (c.laddr, c.raddr) if x}
-        assert hosts and all(map(is_loopback, hosts)), hosts
+        family = job.children(recursive=True)
+        assert_on_loopback(job)
         job.resume()
         assert job.wait(180) == 0
     finally:
@@ -94,3 +82,16 @@ def test_a_killed_worker_loses_and_repeats_no_row(tmp_path, expected, environmen
     assert_written(tmp_path / "out", expected)
     for process in psutil.wait_procs(family, timeout=10)[1]:
         assert process.status() == psutil.STATUS_ZOMBIE, process.cmdline()
+
+
+def test_ray_data_ray_serve_and_a_job_by_address(tmp_path, expected, environment):
+    """They share one Ray, which is slow to start. It has a process of its own."""
+    np.save(tmp_path / "expected.npy", expected[:1000])
+    pq.write_table(pq.read_table(tmp_path / "in.parquet")[:1000], tmp_path / "in.parquet")
+    subprocess.run(
+        [sys.executable, "-m", "tests.clusters"],
+        cwd=tmp_path,
+        env=environment,
+        check=True,
+        timeout=300,
+    )

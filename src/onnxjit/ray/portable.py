@@ -23,6 +23,11 @@ class PortableModel:
         self._model = path.read_bytes()
         self._options = copy.copy(options or SessionOptions())
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return len(self._model) + sum(map(len, self._files.values()))
+
     def session(self) -> InferenceSession:
         """Compiled for this processor, and on a Ray worker kept to that worker's cores."""
         options, contents = copy.copy(self._options), list(self._files.values())
