@@ -42,9 +42,7 @@ def descriptions() -> tuple[list[str], np.ndarray]:
 
 
 def encode(texts: list[str]) -> dict[str, np.ndarray]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    if hasattr(tokenizer, "compile"):  # from version 1 on
-        tokenizer = tokenizer.compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     ids, mask = np.zeros((2, len(texts), LENGTH), np.int64)
     for row, encoding in enumerate(tokenizer.encode_batch(texts)):
         count = min(len(encoding.ids), LENGTH)
