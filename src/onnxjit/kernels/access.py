@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT32, INT64, DType
+from onnxjit.core.dtypes import BOOL, INT32, INT64, DType
 from onnxjit.core.sizes import (
     Claim,
     Expression,
@@ -23,6 +23,8 @@ from onnxjit.core.sizes import (
     symbols_of,
 )
 from onnxjit.dsl import Pointer, Value
+
+WIDEST_STRIDE = 4  # beyond it, a gather is as quick as loading everything between
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,8 @@ class Lanes:
         stride = self.stride(offset)
         if stride == 1:
             return (base + offset).load(self.width, self.mask)
+        if isinstance(stride, int) and 0 < abs(stride) <= WIDEST_STRIDE and self.width >= 4:
+            return self._load_strided(base + offset, stride)
         if stride != 0:
             return (base + self.value_of(offset)).load(self.width, self.mask)
         if (mask := self.mask) is None or self.condition is None:
@@ -102,6 +106,26 @@ class Lanes:
         with dsl.when(dsl.any_lane(mask)):
             value.value = base[offset]
         return value.value
+
+    def _load_strided(self, origin: Pointer, stride: int) -> Value:
+        """Picks from whole vectors, which reach no further than the first and last elements."""
+        width, mask = self.width, self.mask
+        places = range(0, width * stride, stride)
+        value, end = dsl.constant(0, origin.dtype, width), max(places) + 1
+        for start in (min(n, end - width) for n in range(min(places), end, width)):
+            span = range(start, start + width)
+            wanted = mask
+            if mask is not None:
+                owners = [places.index(place) if place in places else width for place in span]
+                wanted = dsl.shuffle(
+                    dsl.splat(mask, width), dsl.constant(False, BOOL, width), owners
+                )
+            picks = [
+                width + place - start if place in span else lane
+                for lane, place in enumerate(places)
+            ]
+            value = dsl.shuffle(value, (origin + start).load(width, wanted), picks)
+        return value
 
     def store(self, base: Pointer, offset: Size, value: Value) -> None:
         regular = self.width == 1 or self.stride(offset) == 1

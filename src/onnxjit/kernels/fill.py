@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from onnxjit import dsl
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import DType
-from onnxjit.core.sizes import Size, ceil_divide, minimum, product
+from onnxjit.core.sizes import Size, ceil_divide, minimum, product, stride_of
 from onnxjit.dsl import Pointer, Value
-from onnxjit.kernels.access import Lanes, Memory, Sink, Source, fitting_width
+from onnxjit.kernels.access import WIDEST_STRIDE, Lanes, Memory, Sink, Source, fitting_width
 from onnxjit.kernels.nest import Loop, Nest, run_parallel
 from onnxjit.kernels.work import Work
 
@@ -23,7 +23,9 @@ def fill(work: Work, sink: Sink, source: Source, cycles: int) -> None:
     widest = dsl.target().lanes(sink.dtype)
     if len(loops) > 1 and nest.contiguous(loops[-1], reads) < 0:
         best = max(loops, key=lambda loop: nest.contiguous(loop, reads))
-        if nest.contiguous(best, reads) > 0:
+        interleaved = isinstance(best.extent, int) and best.extent <= WIDEST_STRIDE
+        close = interleaved and any(stride_of(a, loops[-1].variable) == best.extent for a in reads)
+        if nest.contiguous(best, reads) > 0 and not close:
             _fill_across(work, nest, best, sink, source, cycles)
             return
     width = fitting_width(loops[-1].extent, widest) if loops else 1

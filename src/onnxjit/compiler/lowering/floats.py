@@ -30,9 +30,16 @@ def lower_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
     if t.is_constant and t in worth_folding(g.ancestry([t])):
         return None
     left, right = t.inputs
+    if left.shape[-2] == 1 and not right.is_constant and _columns_are_contiguous(right):
+        # Packing would take longer than the product, which reads each element once.
+        return g.swap_last(g.reduce(g.swap_last(right) * left, "add", [-1]))
     return packing.packed_product(
         left, _compact(target, constants, right), Tiling.of(target, t.dtype, t.shape[-1])
     )
+
+
+def _columns_are_contiguous(x: Tensor) -> bool:
+    return isinstance(x.op, g.Transpose) and x.op.order[-2] == x.rank - 1
 
 
 def lower_recurrence(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
