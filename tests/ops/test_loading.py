@@ -164,3 +164,9 @@ def test_a_link_to_a_model_does_not_open_the_folder_that_it_points_into(tmp_path
 def test_a_damaged_model_is_refused_with_the_cause(text, message):
     with pytest.raises(ERRORS, match=message):
         load(parse(f"g {text}", 22, {"ai.onnx.preview.training": 1}))
+
+
+def test_an_attribute_of_a_later_opset_must_have_its_type():
+    text = 'g (float[n] x) => (int64[1] y) { y = Shape <start = "first"> (x) }'
+    with pytest.raises(ERRORS, match="'start' must be of type INT"):
+        load(parse(text, 13))

@@ -47,9 +47,13 @@ def _is_of_kind(value: Any, kind: str) -> bool:
 def _attribute_kinds(
     name: str, version: int, domain: str, function: Callable[..., Any]
 ) -> dict[str, str | None]:
-    """By the schema if ONNX has one, and else by the annotations."""
+    """By the schema if ONNX has one, and else by the annotations.
+
+    One function serves many opsets, so it may be given an attribute that only a later one has.
+    """
     if onnx.defs.has(name, version, domain):
-        attributes = onnx.defs.get_schema(name, version, domain).attributes
+        attributes = onnx.defs.get_schema(name, domain).attributes
+        attributes |= onnx.defs.get_schema(name, version, domain).attributes
         return {key: str(found.type).rpartition(".")[2] for key, found in attributes.items()}
     notes = getattr(function, "__annotations__", {})
     return {key: _ANNOTATED.get(str(note).removesuffix(" | None")) for key, note in notes.items()}
