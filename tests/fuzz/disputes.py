@@ -48,6 +48,7 @@ UNSPECIFIED = [
     ("Pad", lambda x, mode=b"constant", **_: x.size == 0 and mode != b"constant"),
     ("GroupNormalization", lambda x, inputs, **_: x.shape[1] != inputs[1].size),
     ("ReduceLogSum ReduceLogSumExp", lambda x, **_: x.dtype.kind in "iu"),
+    ("Unique", lambda x, **_: np.isnan(x).any()),
     ("Pow", _power_is_no_integer),
 ]
 """Nodes that have no one right answer."""
@@ -59,6 +60,8 @@ FAULTS = [
     ("OneHot", lambda x, opset, **_: opset < 11 and (x < 0).any()),
     # It reduces integers through floats, and saturates.
     ("ReduceMean ReduceL1 ReduceL2 ReduceSumSquare", _large_integers),
+    # It does not check the shape of an empty input, nor the axis.
+    ("Concat Softmax LogSoftmax", lambda _, inputs, **__: any(x.size == 0 for x in inputs)),
     # Its activations lose NaN.
     ("RNN GRU LSTM", _not_finite),
     # It passes over NaN, which NumPy takes for the maximum.
