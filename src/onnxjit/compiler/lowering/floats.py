@@ -22,6 +22,7 @@ from onnxjit.kernels import recurrence, winograd
 from onnxjit.kernels.tile import Tiling
 
 _LARGE_IMAGE_BYTES = 1 << 20
+_TYPICAL_SIDE = 256  # of an image whose size is symbolic
 _LARGE_MATRIX = 1 << 16
 _SHALLOW = 48  # a deeper 1x1 layer spends its time on arithmetic, and likes long rows
 
@@ -103,7 +104,9 @@ def _with_expansion(t: Tensor, op: g.Convolution) -> Tensor | None:
     assert isinstance(expansion.op, PackedConvolution)
     image, panels = expansion.inputs
     by_channel = all(size == 1 for x in others for size in x.shape[:-1])
-    large = estimate(product(wide.shape[1:])) * wide.dtype.itemsize >= _LARGE_IMAGE_BYTES
+    large = (
+        estimate(product(wide.shape[1:]), _TYPICAL_SIDE) * wide.dtype.itemsize >= _LARGE_IMAGE_BYTES
+    )
     if not (
         by_channel
         and large
@@ -135,7 +138,7 @@ def _suits_winograd(t: Tensor, op: g.Convolution) -> bool:
         and isinstance(outputs, int)
     ):
         return False
-    height, width = map(estimate, t.shape[1:3])
+    height, width = (estimate(size, _TYPICAL_SIDE) for size in t.shape[1:3])
     patches = -(-height // 4) * -(-width // 4)
     transforms = 250 * patches * (max(channels, 16) + max(outputs, 16)) + 160 * channels * outputs
     return 36 * patches * channels * outputs + transforms < 9 * height * width * channels * outputs
