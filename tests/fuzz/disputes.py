@@ -32,6 +32,10 @@ def _large_integers(x, **_):
     return x.dtype.kind in "iu" and abs(x.astype(float)).sum() >= 2**15
 
 
+def _nearest_to_symmetric_pixel(_, mode=b"nearest", coordinate_transformation_mode=b"", **__):
+    return (mode, coordinate_transformation_mode) == (b"nearest", b"half_pixel_symmetric")
+
+
 UNSPECIFIED = [
     # The specification gives NaN no code.
     ("QuantizeLinear", lambda x, **_: np.isnan(x).any()),
@@ -39,6 +43,8 @@ UNSPECIFIED = [
     # Which results a NaN reaches depends on which products by zero the algorithm takes.
     ("DFT", _not_finite),
     ("Resize Upsample GridSample", lambda x, mode=b"", **_: mode != b"nearest" and _not_finite(x)),
+    # In float32 the formula puts a whole coordinate now just above, now just below.
+    ("Resize", _nearest_to_symmetric_pixel),
     ("MaxPool AveragePool LpPool", _window_is_too_large),
     # The formula for SAME gives negative padding.
     ("Conv MaxPool AveragePool LpPool ConvInteger QLinearConv", _stride_is_beyond_window),

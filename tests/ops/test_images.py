@@ -197,3 +197,12 @@ def test_bad_input_is_named(name, inputs, attributes, message):
     model, feeds = one_node(name, inputs, **attributes)
     with pytest.raises(Exception, match=message):
         load(model).run(None, feeds)
+
+
+def test_symmetric_coordinates_that_are_whole_are_not_rounded_up():
+    settings = 'coordinate_transformation_mode = "half_pixel_symmetric", nearest_mode = "ceil"'
+    model = parse(
+        f'g (float[45] x) => (y) {{ y = Resize<{settings}>(x, "", s) }}', s=np.float32([1.5])
+    )
+    [y] = load(model).run(None, {"x": np.arange(45, dtype=np.float32)})
+    np.testing.assert_array_equal(y, np.ceil(2 * np.arange(67) / 3))

@@ -53,8 +53,9 @@ class _Axis:
             case "half_pixel":
                 return centred
             case "half_pixel_symmetric":
-                old = g.constant(self.old, dtype)
-                return old / 2 * (1 - self.new / (scale * old)) + centred
+                # From centre to centre: the specification's formula, with whole results exact.
+                old, new = (g.constant(length - 1, dtype) for length in (self.old, self.new))
+                return (x - new / 2) / scale + old / 2
             case "pytorch_half_pixel":
                 return g.where(several, centred, 0)
             case "align_corners":
