@@ -161,6 +161,14 @@ def test_work_grows_linearly(shape):
     assert calls(600) < 4.5 * calls(150)
 
 
+def test_sizes_that_share_their_parts_are_walked_once():
+    """Each slice's length names the last one's twice."""
+    model, _ = chain(100, "{new} = Slice({old}, a, b)", "y = Neg(v100)", a=[-3000], b=[-1])
+    model.graph.node[0].input[0] = "x"
+    x = np.arange(1000, dtype=np.float32)
+    np.testing.assert_array_equal(load(model).run(None, {"x": x})[0], -x[:900])
+
+
 @pytest.mark.slow
 def test_a_hundred_thousand_nodes():
     check_large_graph(large_graphs.chain, 100_000)

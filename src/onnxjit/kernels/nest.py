@@ -59,7 +59,7 @@ class Nest:
         return sum(1 if stride == 1 else -1 for stride in strides if stride != 0)
 
     def _split(self) -> bool:
-        for quotient in _quotients(self.addresses):
+        for quotient in _quotients(self.addresses, set()):
             dividend, divisor = quotient.operands
             for position, loop in enumerate(self.loops):
                 stride = stride_of(dividend, loop.variable)
@@ -96,12 +96,14 @@ class Nest:
                 self.loops[position : position + 2] = [merged]
 
 
-def _quotients(sizes: Iterable[Size]) -> Iterator[Atom]:
+def _quotients(sizes: Iterable[Size], seen: set[Atom]) -> Iterator[Atom]:
     for size in sizes:
         for atom in sorted({atom for monomial in terms_of(size) for atom in monomial}):
-            yield from _quotients(atom.operands)
-            if atom.operation == "//":
-                yield atom
+            if atom not in seen:
+                seen.add(atom)
+                yield from _quotients(atom.operands, seen)
+                if atom.operation == "//":
+                    yield atom
 
 
 def run_serial(loops: Sequence[Loop], width: int = 1) -> Iterator[Lanes]:
