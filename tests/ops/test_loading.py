@@ -170,3 +170,9 @@ def test_an_attribute_of_a_later_opset_must_have_its_type():
     text = 'g (float[n] x) => (int64[1] y) { y = Shape <start = "first"> (x) }'
     with pytest.raises(ERRORS, match="'start' must be of type INT"):
         load(parse(text, 13))
+
+
+def test_so_must_that_of_an_operator_of_a_later_opset():
+    text = 'g (seq(float[n]) x) => (seq(float[n]) y) { y = SequenceMap <body = "text"> (x) }'
+    with pytest.raises(ERRORS, match="'body' must be of type GRAPH"):
+        load(parse(text, 11))

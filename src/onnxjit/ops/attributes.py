@@ -51,9 +51,10 @@ def _attribute_kinds(
 
     One function serves many opsets, so it may be given an attribute that only a later one has.
     """
-    if onnx.defs.has(name, version, domain):
+    if onnx.defs.has(name, domain):
         attributes = onnx.defs.get_schema(name, domain).attributes
-        attributes |= onnx.defs.get_schema(name, version, domain).attributes
+        if onnx.defs.has(name, version, domain):
+            attributes |= onnx.defs.get_schema(name, version, domain).attributes
         return {key: str(found.type).rpartition(".")[2] for key, found in attributes.items()}
     notes = getattr(function, "__annotations__", {})
     return {key: _ANNOTATED.get(str(note).removesuffix(" | None")) for key, note in notes.items()}
