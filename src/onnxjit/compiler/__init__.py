@@ -49,7 +49,8 @@ def compile_function(
 
         image, needed = emit(lower(function, target, constants, reduced=reduced), target, submit)
         image.finishers, image.in_place = finishers, in_place
-        image.constants = dict(zip(needed.values(), constants.prepare(list(needed))))
+        arrays = constants.prepare(list(needed), passing=store is not None)
+        image.constants = dict(zip(needed.values(), arrays))
         for name, code in objects.items():
             image.objects[name] = code.result()
             if progress is not None:

@@ -6,6 +6,7 @@ place, and a later variant that wants another form undoes the packing first.
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 
@@ -88,12 +89,15 @@ class Constants:
             recipes[tensor] = self._recipes.setdefault(key, len(self._recipes))
         return recipes
 
-    def prepare(self, tensors: Sequence[Tensor]) -> list[Array]:
-        """An aligned, contiguous array for each. New ones share one block, for huge pages' sake."""
+    def prepare(self, tensors: Sequence[Tensor], *, passing: bool = False) -> list[Array]:
+        """An aligned, contiguous array for each. New ones share one block, for huge pages' sake.
+
+        They are `passing` if a file of the cache is about to take their place.
+        """
         recipes = self._recipes_of(tensors)
         new = {recipes[tensor]: tensor for tensor in tensors if recipes[tensor] not in self._arrays}
         sizes = g.static(round_up(byte_count(tensor), ALIGNMENT) for tensor in new.values())
-        free = aligned_empty(sum(sizes), np.uint8)
+        free = _in_small_pages(sum(sizes)) if passing else aligned_empty(sum(sizes), np.uint8)
         ready: dict[Tensor, Array] = {}
         # Plain weights go first: they are the quickest to read back.
         for (recipe, tensor), size in sorted(
@@ -130,6 +134,14 @@ class Constants:
                     return
             tensor = x
         tensor.op.weight.keep(partial(_undo, read, steps), cost + len(steps))
+
+
+def _in_small_pages(size: int) -> Array:
+    """A virtual machine hands free huge pages back to its host, and is slow to get them again."""
+    try:
+        return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
+    except (OSError, OverflowError):
+        raise MemoryError(f"cannot allocate {size} bytes for weights") from None
 
 
 def _loosened(parts: Sequence[g.Weight], columns: int) -> Array:
