@@ -12,9 +12,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import psutil
+import pytest
+
+pytest.importorskip("ray")
+
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from tests.clusters import assert_on_loopback, assert_written
 from tests.models import load, parse
