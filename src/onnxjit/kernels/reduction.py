@@ -16,8 +16,6 @@ from onnxjit.kernels.work import Work
 
 _RUN = 4096
 
-_RUN = 4096
-
 
 def chained_width(length: Size, dtype: DType) -> int:
     """A width for sums along an axis: several registers, so that additions overlap."""

@@ -28,7 +28,6 @@ class Contestant:
 
         `runtime` is a module with onnxruntime's interface, or MODULE:FUNCTION to stand for `_session`.
         """
-        feeds = {name: _as_if_made_here(value) for name, value in feeds.items()}
         began, (name, _, function) = time.perf_counter(), runtime.partition(":")
         module = importlib.import_module(name)
         load = getattr(module, function) if function else partial(_session, module)
@@ -81,14 +80,6 @@ def _session(
         options.add_session_config_entry(key, value)
     session = module.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
     return partial(session.run, None)
-
-
-def _as_if_made_here(value: Any) -> Any:
-    """An unpickled array has a copy of its dtype, where a program's own arrays have the original."""
-    is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-    return (
-        value.astype(value.dtype.type, copy=False).view(value.dtype.type) if is_numeric else value
-    )
 
 
 def _wait_until_idle() -> None:
