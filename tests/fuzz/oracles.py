@@ -119,7 +119,7 @@ class Oracle:
                 return theirs
             if (third := self.reference(feeds)) and not first_difference(ours, third):
                 return third
-        except (*ERRORS, ValueError, IndexError) as failure:
+        except (*ERRORS, ValueError) as failure:
             problem = repr(failure)
         if is_listed(FAULTS, *subject):
             raise Invalid

@@ -54,6 +54,12 @@ IN_A_GROWING_LOOP = """n = Constant<value_int = 1>()
         new = Concat<axis = 0>(old, t)
     }>(n, "", x)"""
 FILLED = "g (float[?, ?] x) => (y) {{ w = ConstantOfShape<value = {} {{1}}>(s)\n y = {}(x, w) }}"
+LATE_INDEX = """g (float[?] x, float[4] z) => (y) {
+    length = Size(x)
+    positions = Range(zero, length, one)
+    picked = Gather(table, positions)
+    y = Sum(x, z, picked)
+}"""
 REFUSED = {
     "nesting of functions": lambda: functions(60, "y = F(x)"),
     "nesting of functions and subgraphs": lambda: functions(30, IN_A_BRANCH),
@@ -83,6 +89,26 @@ REFUSED = {
         parse("g (float[3] x, int64[3] s, int64 i) => (y) { t = Expand(x, s)\n y = Gather(t, i) }"),
         {"x": ONE.repeat(3), "s": np.array([HUGE << 7, 1 << 16, 3]), "i": np.array(0)},
     ),
+    "overflows": lambda: one_node(
+        "Reshape", [np.ones([0, 3]), np.array([3, 2**63 - 1, 0])], allowzero=1
+    ),
+    "bytes in a computed constant": lambda: one_node(
+        "MaxPool",
+        [IMAGE],
+        constant=[0],
+        kernel_shape=[2, 2],
+        pads=[1 << 15] * 4,
+        strides=[HUGE] * 2,
+    ),
+    "far smaller than the window": lambda: one_node(
+        "MaxPool", [IMAGE[..., :0]], kernel_shape=[1, 2], strides=[1, 3], ceil_mode=1
+    ),
+    "does not have the inputs": lambda: functions(1, "y = F()"),
+    "index 3 is out of range": lambda: (
+        parse(LATE_INDEX, table=ONE.repeat(3), zero=np.array(0), one=np.array(1)),
+        {"x": ONE.repeat(4), "z": ONE.repeat(4)},
+    ),
+    "no version of the domain": lambda: one_node("Neg", [ONE], opset=-HUGE),
     "'axis' must be of type INT": lambda: one_node("Softmax", [ONE], axis="{0.real}"),
     "'strides' must be of type INTS": lambda: one_node("Conv", [IMAGE] * 2, strides=[1.0, 1.0]),
     "at least 1": lambda: one_node("Conv", [IMAGE] * 2, strides=[1, 0]),

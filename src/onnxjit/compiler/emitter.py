@@ -179,6 +179,8 @@ class _Emitter:
         return self._addresses[tensor]
 
     def slot(self, tensor: Tensor, address: int) -> Slot:
+        # NumPy refuses even an empty array whose other lengths overflow.
+        self.asm.size(product(maximum(n, 1) for n in tensor.shape) * tensor.dtype.itemsize)
         return Slot(tensor.dtype, address, tuple(map(self.asm.size, tensor.shape)))
 
     def _guard(self, tensor: Tensor) -> None:

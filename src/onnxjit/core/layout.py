@@ -19,7 +19,7 @@ def unflatten(offset: Size, shape: Sequence[Size]) -> Index:
     """The inverse of `flatten`, in a form that `flatten` cancels term by term."""
     index: list[Size] = []
     for size in reversed(shape[1:]):
-        outer = offset // size
+        outer = offset if size == 0 else offset // size  # no run reads an empty tensor
         index.append(offset - outer * size)
         offset = outer
     return (offset, *reversed(index)) if shape else ()

@@ -83,6 +83,7 @@ from onnxjit.graph.indexing import (
 )
 from onnxjit.graph.ir import (
     SMALL,
+    Contradiction,
     Elements,
     Function,
     Graph,

@@ -11,7 +11,7 @@ from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import InvalidGraph, error
 from onnxjit.core.limits import MOST_COMPUTED_BYTES, MOST_GROWTH, check_limit
 from onnxjit.core.sizes import Expression, Shape, static
-from onnxjit.graph.ir import Function, Tensor, ancestry
+from onnxjit.graph.ir import Contradiction, Function, Tensor, ancestry
 from onnxjit.graph.sources import Stored
 
 
@@ -50,7 +50,7 @@ def constant_value(tensor: Tensor, known: Mapping[Tensor, Array] | None = None) 
     for reader in tensors:
         try:
             compute([reader], values, {})
-        except IndexError as failure:
+        except Contradiction as failure:
             raise error(InvalidGraph, f"{reader.origin}: {failure}") from failure
         for x in reader.inputs:
             if last_reader[x] is reader:

@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import as_strided
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import INT64, Array
 from onnxjit.core.layout import Window
-from onnxjit.core.limits import MOST_TAPS, check_limit
+from onnxjit.core.limits import MOST_COMPUTED_BYTES, MOST_GROWTH, MOST_TAPS, check_limit
 from onnxjit.core.sizes import Size, product
 from onnxjit.graph.arrays import move_axis, positions, squeeze
 from onnxjit.graph.guards import require
@@ -136,6 +136,9 @@ def _ufunc(combiner: str) -> Any:
 
 def _padded(x: Array, windows: Sequence[Window], fill: float) -> Array:
     padding = Pad(tuple(w.before for w in windows), tuple(w.after for w in windows))
+    count = math.prod(static(n + w.before + w.after for n, w in zip(x.shape, windows)))
+    limit = max(MOST_COMPUTED_BYTES, MOST_GROWTH * x.nbytes)
+    check_limit(count * x.itemsize, limit, "the number of bytes in a computed constant")
     return padding.evaluate(x, np.array(fill, x.dtype))
 
 
@@ -221,6 +224,9 @@ def window_reduce(x: Tensor, combiner: str, windows: Iterable[Window]) -> Tensor
     op = WindowReduce(combiner, checked_windows(windows))
     if len(op.windows) != x.rank:
         raise ValueError(f"the window does not suit rank {x.rank}")
+    for window, length in zip(op.windows, x.shape):
+        padded = length + window.before + window.after
+        require(padded >= 0, "the input {} is far smaller than the window", x.shape)
     return narrow(apply(op, _combinable(x, combiner)), x.dtype)
 
 

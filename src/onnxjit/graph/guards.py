@@ -29,7 +29,7 @@ from onnxjit.core.sizes import (
 )
 from onnxjit.graph import maps, movement, sources
 from onnxjit.graph.evaluate import compute, constant_value
-from onnxjit.graph.ir import Op, Tensor, Type, ancestry, current, static
+from onnxjit.graph.ir import Contradiction, Op, Tensor, Type, ancestry, current, static
 
 NOTHING = Type(BOOL, (0,))
 _DEEPEST_SIZE = 40
@@ -81,7 +81,7 @@ def require(claim: Claim, message: str, *subjects: object) -> None:
     condition, known = _settle(claim)
     guard = Guard(condition, message, subjects)
     if known is False:
-        raise ValueError(guard.explain(current().facts.hints))
+        raise Contradiction(guard.explain(current().facts.hints))
     if known is None:
         _add(guard)
 

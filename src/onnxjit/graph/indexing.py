@@ -19,7 +19,7 @@ from onnxjit.core.sizes import Index, Shape, Size
 from onnxjit.graph.arrays import expand_dims, full, subscript
 from onnxjit.graph.folds import accumulate, reduce
 from onnxjit.graph.guards import length_of, require
-from onnxjit.graph.ir import E, Elements, IndexedOp, Op, Tensor, Type, apply, static
+from onnxjit.graph.ir import Contradiction, E, Elements, IndexedOp, Op, Tensor, Type, apply, static
 from onnxjit.graph.maps import broadcast_shapes, cast, common_type, conform, narrow, where, widen
 from onnxjit.graph.movement import broadcast_to, checked_shape, normal_axis, reshape, window_of
 from onnxjit.graph.scalars import SCALARS
@@ -83,7 +83,7 @@ def _numpy_key(follows: Follows, table: Array, indices: Sequence[Array], shape: 
     key = [np.broadcast_to(next(given) if a is None else grid[a], lengths) for a in follows]
     for axis, positions, length in zip(follows, key, table.shape):
         if axis is None and (wrong := (positions < -length) | (positions >= length)).any():
-            raise IndexError(
+            raise Contradiction(
                 f"index {positions[wrong][0]} is out of range for an axis of length {length}"
             )
     return tuple(key)

@@ -40,6 +40,10 @@ SMALL = 256
 E = TypeVar("E")
 
 
+class Contradiction(ValueError):
+    """What is known of a model's sizes or constants breaks one of its requirements."""
+
+
 class Type(NamedTuple):
     dtype: DType
     shape: Shape

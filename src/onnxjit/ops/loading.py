@@ -90,6 +90,9 @@ def _domain(name: str) -> str:
 
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     opsets = {_domain(entry.domain): entry.version for entry in imports}
+    for domain, version in opsets.items():
+        if not 0 <= version < 2**31:
+            raise error(InvalidGraph, f"{version} is no version of the domain {domain!r}")
     if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
         raise error(
             Fail, f"the model needs opset {opsets['']}, but the installed onnx stops at {newest}"

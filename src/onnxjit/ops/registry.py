@@ -55,6 +55,16 @@ class Operator:
     input_types: tuple[frozenset[str], ...]
     """What the schema allows at each position. The last goes for any further ones."""
 
+    def checked_inputs(self, node: Node, inputs: list[Any]) -> list[Any]:
+        """Without the omitted ones at the end. A function's caller may omit more than its nodes."""
+        count = max((n for n, x in enumerate(inputs, 1) if x is not None), default=0)
+        omitted = {n for n, x in enumerate(inputs[:count]) if x is None}
+        if count not in self.arity or omitted - self.optional:
+            raise error(
+                InvalidGraph, f"{node.label} does not have the inputs that its operator takes"
+            )
+        return inputs[:count]
+
 
 def plain_attribute(proto: AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(proto)
@@ -75,13 +85,7 @@ def find(node: Node, opsets: Mapping[str, int]) -> Operator:
         if node.definition is None
         else _describe(node.definition, node.op_type, version, node.domain)
     )
-    given = len(node.inputs) - next(
-        (n for n, name in enumerate(reversed(node.inputs)) if name), len(node.inputs)
-    )
-    if given not in found.arity or any(
-        not name and n not in found.optional for n, name in enumerate(node.inputs[:given])
-    ):
-        raise error(InvalidGraph, f"{node.label} does not have the inputs that its operator takes")
+    found.checked_inputs(node, [name or None for name in node.inputs])
     if missing := found.required - node.attributes.keys():
         raise error(InvalidGraph, f"{node.label} lacks the attribute {min(missing)!r}")
     for name, value in node.attributes.items():

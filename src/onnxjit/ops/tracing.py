@@ -125,8 +125,7 @@ class _Scope:
         if function := self.model.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, inputs, attributes)
         operator = registry.find(node, self.opsets)
-        while inputs and not node.inputs[len(inputs) - 1]:
-            inputs.pop()
+        inputs = operator.checked_inputs(node, inputs)
         context = {
             "opset": self.opsets[node.domain],
             "outputs": len(node.outputs),

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import onnxjit.graph as g
+from onnxjit.core.errors import InvalidGraph, error
 from onnxjit.graph import Function, Tensor
 
 Rule: TypeAlias = Callable[[Tensor], Tensor | None]
@@ -71,7 +72,9 @@ def rewrite(
                 op = op.with_bodies([rewrite(body, rules, finish, graph) for body in op.bodies])
             elif op.foldable and not op.is_static:
                 op = g.map_sizes(op, resolve)
-            copies[old] = (graph.effect if old in effects else graph.apply)(
-                op, *(copies[x] for x in old.inputs)
-            )
+            add = graph.effect if old in effects else graph.apply
+            try:
+                copies[old] = add(op, *(copies[x] for x in old.inputs))
+            except g.Contradiction as failure:  # it took a later node's guard to show it
+                raise error(InvalidGraph, f"{old.origin}: {failure}") from failure
         return graph.finish(finish([copies[result] for result in function.results]))
