@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 
 
-def openvino(model: Path, threads: int) -> Callable:
+def openvino(model: Path | bytes, threads: int) -> Callable:
     sys.modules["openvino_telemetry"] = None  # which leaves it a stub that reports nothing
     import openvino
 
     full_precision = dict.fromkeys(["INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION"], "f32")
-    compiled = openvino.Core().compile_model(
-        model, "CPU", full_precision | {"INFERENCE_NUM_THREADS": threads}
+    core = openvino.Core()
+    compiled = core.compile_model(
+        core.read_model(model) if isinstance(model, bytes) else model,
+        "CPU",
+        full_precision | {"INFERENCE_NUM_THREADS": threads},
     )
     request = compiled.create_infer_request()
     return lambda feeds: request.infer(feeds, share_inputs=True).to_tuple()

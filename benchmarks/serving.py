@@ -56,15 +56,19 @@ def serving(runtime: str, model: Path) -> Iterator[int]:
         process.join()
 
 
+def request(connection: http.client.HTTPConnection, message: protocol.Message) -> None:
+    connection.request("POST", "/v2/models/m/infer", *message)
+    response = connection.getresponse()
+    body = response.read()
+    if response.status != 200:
+        raise RuntimeError(protocol.decode_error(body))
+
+
 def latencies(port: int, message: protocol.Message, seconds: float) -> list[float]:
     stamps = [time.perf_counter()]
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         while stamps[-1] - stamps[0] < seconds:
-            connection.request("POST", "/v2/models/m/infer", *message)
-            response = connection.getresponse()
-            body = response.read()
-            if response.status != 200:
-                raise RuntimeError(protocol.decode_error(body))
+            request(connection, message)
             stamps.append(time.perf_counter())
     return list(np.diff(stamps))
 

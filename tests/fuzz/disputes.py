@@ -64,8 +64,8 @@ FAULTS = [
     ("ConvTranspose", _stride_is_beyond_window),
     # Before opset 11 a negative index is out of range.
     ("OneHot", lambda x, opset, **_: opset < 11 and (x < 0).any()),
-    # It reduces integers through floats, and saturates.
-    ("ReduceMean ReduceL1 ReduceL2 ReduceSumSquare", _large_integers),
+    # It takes integers through floats, and saturates.
+    ("ReduceMean ReduceL1 ReduceL2 ReduceSumSquare Shrink", _large_integers),
     # It does not check the shape of an empty input, nor the axis.
     ("Concat Softmax LogSoftmax", lambda _, inputs, **__: any(x.size == 0 for x in inputs)),
     # Its activations lose NaN.

@@ -84,9 +84,11 @@ def mish(x: Tensor) -> Tensor:
 @operator("Shrink")
 def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
     wide = x if x.dtype.is_float else g.cast(x, FLOAT64)
-    return g.cast(
-        g.where(wide < -lambd, wide + bias, g.where(wide > lambd, wide - bias, 0)), x.dtype
-    )
+    # Float64 does not hold every integer of 64 bits.
+    exact = x.dtype.is_integer and x.dtype.bits == 64 and bias % 1 == 0 and 0 <= bias < 2**53
+    values = x if exact else wide
+    shrunk = g.where(wide < -lambd, values + bias, g.where(wide > lambd, values - bias, 0))
+    return g.cast(shrunk, x.dtype)
 
 
 @operator("Swish")
