@@ -128,9 +128,9 @@ class Case:
         return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
     def _declared(self, x: np.ndarray) -> list[int | None]:
-        """Channels and features stay fixed, as in exported models."""
+        """Channels, features and coordinates stay fixed, as in exported models."""
         kept = 1 if x.ndim > 3 else x.ndim - 1
         return [
-            None if self.is_open and axis != kept and (n > 1 or not axis) else n
+            None if self.is_open and axis != kept and (n > 4 or not axis) else n
             for axis, n in enumerate(x.shape)
         ]

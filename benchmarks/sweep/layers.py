@@ -104,7 +104,7 @@ def _norms(sizes: Sizes) -> Iterator[Case]:
         yield Case(_CONTRIB + name, tokens, tokens, feature)
     tables = (weight(rows, tokens[2]) for rows in (8000, 512, 2))
     ids = (below(n, *tokens[:2], dtype="int32") for n in (8000, 2))
-    yield Case(_CONTRIB + "EmbedLayerNormalization", *ids, *tables, feature, feature)
+    yield Case(_CONTRIB + "EmbedLayerNormalization", *ids, *tables, feature, feature, outputs=2)
     yield from (Case(_CONTRIB + name, tokens, feature) for name in ("BiasGelu", "FastGelu"))
     yield from (Case("LpNormalization", x, axis=1) for x in (table, image))
     yield Case("MeanVarianceNormalization", image)

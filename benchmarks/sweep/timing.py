@@ -24,7 +24,7 @@ Timer = Callable[[], float]
 Row = Callable[[int], AbstractContextManager[dict[str, Timer]]]
 """Given a number of threads, sets up a timer for each runtime that can do the work."""
 Build = Callable[[], tuple[onnx.ModelProto, dict[str, Any]]]
-_TURN_SECONDS, _PAUSE_SECONDS, _TOLERANCE = 0.003, 0.002, 0.02
+_TURN_SECONDS, _PAUSE_SECONDS, _TOLERANCE, _ROUNDING = 0.003, 0.002, 0.02, 1e-3
 
 
 def quickest(run: Callable[[], object]) -> float:
@@ -49,9 +49,18 @@ def session_of(runtime: ModuleType, model: onnx.ModelProto, threads: int) -> Any
     return runtime.InferenceSession(model.SerializeToString(), options)
 
 
+def _error(results: Any, wanted: Any) -> float:
+    """Bytes are quantised numbers, and a tie in rounding may move one by a step."""
+    results, wanted = (
+        [np.float32(x) if getattr(x, "dtype", None) == np.uint8 else x for x in side]
+        for side in (results, wanted)
+    )
+    return largest_error(results, wanted)
+
+
 @contextmanager
 def model_timers(build: Build, threads: int) -> Iterator[dict[str, Timer]]:
-    """Our results must be onnxruntime's. OpenVINO takes part where its results are too."""
+    """Our results must be onnxruntime's. OpenVINO takes part where its own are nearly as close."""
     model, feeds = build()
     runs = {
         name: partial(session_of(module, model, threads).run, None, feeds)
@@ -59,13 +68,14 @@ def model_timers(build: Build, threads: int) -> Iterator[dict[str, Timer]]:
     }
     is_random = any(node.op_type in _RANDOM for node in model.graph.node)
     wanted = runs["onnxruntime"]()
-    if not is_random and (error := largest_error(runs["onnxjit"](), wanted)) > _TOLERANCE:
+    error = 0 if is_random else _error(runs["onnxjit"](), wanted)
+    if error > _TOLERANCE:
         raise ValueError(f"the results differ by {error:.0e}")
     # It computes float64 in float32.
     if all(getattr(x, "dtype", None) != np.float64 for x in feeds.values()):
         with suppress(Exception):
             run = partial(contestant.openvino(model.SerializeToString(), threads), feeds)
-            if largest_error(run(), wanted) <= _TOLERANCE or is_random:
+            if is_random or _error(run(), wanted) <= max(10 * error, _ROUNDING):
                 runs["openvino"] = run
     yield {name: partial(quickest, run) for name, run in runs.items()}
 

@@ -21,26 +21,6 @@ from onnxjit.kernels.fill import copy_past_caches, fill
 from onnxjit.kernels.work import PARAMETERS, Work
 
 _FIRST_ARGUMENT = 2
-_CYCLES = {
-    "divide": 5,
-    "sqrt": 8,
-    "exp": 8,
-    "expm1": 10,
-    "log": 14,
-    "log1p": 20,
-    "tanh": 10,
-    "erf": 10,
-}
-_CYCLES |= {
-    "sigmoid": 12,
-    "normal_cdf": 12,
-    "sin": 24,
-    "cos": 24,
-    "atan": 16,
-    "power": 80,
-    "modulo": 80,
-    "remainder": 80,
-}
 
 
 @dataclass(frozen=True)
@@ -233,12 +213,7 @@ def _write_body(context: _Context) -> None:
         )
         return
     if anchor is None:
-        source = _Source(context, group.value)
-        survey = source.survey(tuple(map(dsl.new_counter, source.shape)))
-        cycles = (
-            2 + len(survey.sizes) + sum(_CYCLES.get(function, 1) for function in survey.operations)
-        )
-        fill(work, _Sink(context, group.value), source, cycles)
+        fill(work, _Sink(context, group.value), _Source(context, group.value))
         return
     entry = CATALOG[type(anchor.op)]
     operands: list[object] = [

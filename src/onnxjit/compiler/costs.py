@@ -33,8 +33,6 @@ def _operations(t: Tensor) -> Size:
             return 2 * gates.size * panels.shape[2]
         case Tensor(lowered.DepthwiseConvolution(windows=windows)):
             return 2 * t.size * product(w.size for w in windows)
-        case Tensor(g.WindowReduce(windows=windows)):
-            return t.size * product(w.size for w in windows)
         case Tensor(g.Attention(), (queries, keys, *_)):
             return 2 * (queries.size + t.size) * keys.shape[-2]
         case Tensor(g.Reduce() | g.Accumulate(), (x,)):

@@ -16,6 +16,12 @@ from onnxjit.graph import Tensor
 from onnxjit.kernels.access import Lanes
 from onnxjit.kernels.work import Work
 
+_CYCLES = {
+    "divide": 5, "sqrt": 8, "exp": 8, "expm1": 10, "tanh": 10, "erf": 10, "sigmoid": 12,
+    "normal_cdf": 12, "log": 14, "atan": 16, "log1p": 20, "sin": 24, "cos": 24, "power": 80,
+    "modulo": 80, "remainder": 80,
+}  # fmt: skip
+
 
 def immediate(tensor: Tensor) -> float | None:
     """The number that code holds in place of a constant tensor.
@@ -60,7 +66,7 @@ class Code(g.Elements[Value]):
             return dsl.constant(number, tensor.dtype)
         if tensor.size == 1:
             return self.pointers[tensor].load_invariant()
-        return self.lanes.load(self.pointers[tensor], flatten(index, tensor.shape))
+        return self.lanes.load_unchanging(self.pointers[tensor], flatten(index, tensor.shape))
 
     def apply(self, function: str, dtype: DType, *operands: Value) -> Value:
         if function in ("cast", "bitcast"):
@@ -116,7 +122,10 @@ class Code(g.Elements[Value]):
 class Survey(g.Elements[None]):
     group: Group
     sizes: list[Size] = field(default_factory=list)
-    operations: list[str] = field(default_factory=list)
+    margins: list[Size] = field(default_factory=list)
+    """Those of the sizes whose sign chooses between two ways."""
+    cycles: int = 2
+    looks_up: bool = False
     _seen: set[tuple[Tensor, Index]] = field(default_factory=set)
 
     def read(self, tensor: Tensor, index: Index) -> None:
@@ -128,9 +137,10 @@ class Survey(g.Elements[None]):
             tensor.op.element(tensor, index, self)
         elif immediate(tensor) is None:
             self.sizes.append(flatten(index, tensor.shape))
+            self.cycles += 1
 
     def apply(self, function: str, dtype: DType, *operands: None) -> None:
-        self.operations.append(function)
+        self.cycles += _CYCLES.get(function, 1)
 
     def number(self, size: Size, dtype: DType) -> None:
         self.sizes.append(size)
@@ -142,11 +152,15 @@ class Survey(g.Elements[None]):
         otherwise: Callable[[g.Elements[None]], None],
         dtype: DType,
     ) -> None:
-        self.sizes += [c.margin for c in map(as_condition, claims) if c.known is None]
+        conditions = list(map(as_condition, claims))
+        margins = [c.margin for c in conditions if c.known is None]
+        self.sizes += margins
+        self.margins += margins
         then(self)
         otherwise(self)
 
     def lookup(self, tensor: Tensor, index: Sequence[Size | None], asker: Tensor) -> None:
+        self.looks_up = True
         self.read(
             tensor,
             tuple(dsl.new_counter(n) if i is None else i for i, n in zip(index, tensor.shape)),

@@ -15,13 +15,16 @@ from onnxjit.compiler.catalog import CATALOG, IN_PLACE, MEMORY, OFTEN
 from onnxjit.compiler.constants import worth_folding
 from onnxjit.compiler.in_place import Overwrite
 from onnxjit.compiler.lowered import Rejoin, Result
-from onnxjit.core.sizes import Index
+from onnxjit.core.sizes import Index, product
 from onnxjit.graph import Function, Tensor
+from onnxjit.graph.sliding import Taps
 from onnxjit.graph.views import ViewChain
 
 _DEEPEST = 32
 _MOST_MEMBERS = 96
 _MOST_PIECES = 4
+_SHORT_ROWS = range(1, 5)
+_REPEATING = g.Broadcast, g.Repeat, Taps, g.Gather, g.Map
 
 
 @dataclass(eq=False)
@@ -34,7 +37,7 @@ class Group:
     members: set[Tensor] = field(default_factory=set)
     """The tensors that it computes. It loads the others."""
     unread: bool = False
-    """Whether no kernel reads the target."""
+    """Whether the target is a cache of keys or values that no kernel reads."""
     anchor: Tensor | None = None
     path: tuple[Tensor, ...] = ()
     """The reshapes and transposes between the value and the anchor."""
@@ -74,6 +77,8 @@ class _Fusion:
         self.stored = {*function.results, *function.effects}
         self.operands: set[Tensor] = set()
         """What kernels read through pointers, and what the driver reads."""
+        self.caches: set[Tensor] = set()
+        """The concatenations that attention reads from their pieces."""
         self.uses: dict[Tensor, dict[_Use, int]] = defaultdict(dict)
         """With the depth of each."""
 
@@ -98,10 +103,12 @@ class _Fusion:
                 self._join(tensor, use)
             return []
         origin: Index = (0,) * tensor.rank
-        if isinstance(op, g.Concat):  # each piece is written straight to its place
+        # Each piece is written straight to its place, unless that is a few elements in each row.
+        if isinstance(op, g.Concat) and product(tensor.shape[op.axis :]) not in _SHORT_ROWS:
+            is_cache = not uses and tensor in self.caches
             starts = (g.replaced(origin, op.axis, start) for start in op.starts(tensor.inputs))
             return [
-                self._copy(tensor, piece, start, unread=not uses and tensor not in self.operands)
+                self._copy(tensor, piece, start, unread=is_cache and tensor not in self.operands)
                 for piece, start in zip(tensor.inputs, starts)
             ]
         group = Group(tensor, tensor, origin)
@@ -148,11 +155,10 @@ class _Fusion:
                 continue
             if isinstance(op, Rejoin) and position == 0:
                 self.stored.add(x)
+                self.caches.add(x)
                 continue
             if isinstance(op, g.IndexedOp):
-                repeated = isinstance(op, g.Broadcast | g.Gather | g.Map) or (
-                    isinstance(op, g.Pad) and position > 0
-                )
+                repeated = isinstance(op, _REPEATING) or (isinstance(op, g.Pad) and position > 0)
                 repeated &= not (
                     isinstance(op, g.Gather) and position > 0 and x.shape == tensor.shape
                 )

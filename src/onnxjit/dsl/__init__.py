@@ -15,7 +15,7 @@ from onnxjit.dsl.indices import (
     truth_of,
     value_of,
 )
-from onnxjit.dsl.lanes import any_lane, fold_lanes, lane_sums, part, transposed
+from onnxjit.dsl.lanes import any_lane, fold_lanes, interleaved, lane_sums, part, transposed
 from onnxjit.dsl.memory import Pointer, finish_stores, local
 from onnxjit.dsl.routines import (
     SIZE,

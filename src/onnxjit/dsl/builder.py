@@ -32,6 +32,8 @@ class Scope:
     atoms: dict[tuple[str, ...], Value] = field(default_factory=dict)
     """The sizes that are computed here, under what their symbols were bound to."""
     variables: list[Variable] = field(default_factory=list)
+    always_runs: bool = False
+    """Whether it is the body of a loop that is sure to run once, from its start to its end."""
 
     def start_block(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -63,6 +65,15 @@ class Builder:
             yield self
         finally:
             _CURRENT.reset(token)
+
+    @contextmanager
+    def before_loops(self, depth: int) -> Iterator[None]:
+        """Write ahead of the enclosing loops, as far as `depth`, but never outside a branch."""
+        inner: list[Scope] = []
+        while self.depth > depth and self.scope.always_runs:
+            inner.insert(0, self.scopes.pop())
+        yield
+        self.scopes += inner
 
     @property
     def depth(self) -> int:

@@ -122,7 +122,7 @@ def repeat() -> Iterator[_Region]:
     for variable, name in zip(region.variables, names):
         variable.value = Value(name, variable.value.dtype, variable.value.lanes, code.depth)
     yield region
-    edges = [entry, region.edge()]
+    edges = [entry._replace(label=code.scopes[-2].label), region.edge()]
     scope.lines[:0] = [f"{name} = {_phi(edges, position)}" for position, name in enumerate(names)]
     code.do(f"br label %{label}")
     region.close(f"br label %{label}", label)
@@ -152,6 +152,7 @@ def loop(
     with when(truth):
         position, end = Variable(value_of(start)), value_of(stop)
         with repeat() as body:
+            builder().scope.always_runs = True
             bind(variable, position.value)
             yield variable
             position.value += step

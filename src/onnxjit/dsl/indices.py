@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 
 from onnxjit.core.dtypes import BOOL, INT64, UINT64
@@ -21,6 +21,8 @@ from onnxjit.core.sizes import (
 from onnxjit.dsl.builder import builder
 from onnxjit.dsl.casts import bitcast, cast
 from onnxjit.dsl.values import Value, constant, maximum, minimum, select
+
+Division = Callable[[Value, Value], Value]
 
 
 def new_counter(limit: Size) -> Expression:
@@ -78,19 +80,19 @@ def symbol_value(atom: Atom) -> Value:
     return code.symbols[atom] if atom in code.symbols else code.free_symbol(atom)
 
 
-def floor_divide(dividend: Value, divisor: Value) -> Value:
-    quotient = divide(dividend, divisor)
+def floor_divide(dividend: Value, divisor: Value, plain: Division = Value.__truediv__) -> Value:
+    quotient = divide(dividend, divisor, plain)
     rest = dividend - quotient * divisor
     rounded_up = rest.differs(0) & ((rest ^ divisor) < 0) & divisor.differs(0)
     return select(rounded_up, quotient - 1, quotient) if dividend.dtype.kind == "int" else quotient
 
 
-def divide(dividend: Value, divisor: Value) -> Value:
+def divide(dividend: Value, divisor: Value, plain: Division = Value.__truediv__) -> Value:
     """Integer division towards zero that cannot trap: by zero it gives zero, and it wraps round."""
     if divisor.number not in (None, 0, -1):
         return dividend / divisor
     negates = divisor.equals(-1) if divisor.dtype.kind == "int" else constant(False, BOOL)
-    quotient = dividend / select(divisor.equals(0) | negates, 1, divisor)
+    quotient = plain(dividend, select(divisor.equals(0) | negates, 1, divisor))
     return select(divisor.equals(0), 0, select(negates, -dividend, quotient))
 
 

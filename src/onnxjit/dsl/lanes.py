@@ -38,6 +38,20 @@ def transposed(rows: Sequence[Value]) -> list[Value]:
     return result
 
 
+def interleaved(rows: Sequence[Value]) -> list[Value]:
+    """The first lane of each row, then the second of each and so on, in as many vectors."""
+    count, width = len(rows), rows[0].lanes
+    results = []
+    for start in range(0, count * width, width):
+        owners = [divmod(start + lane, count) for lane in range(width)]
+        value = shuffle(rows[0], None, [place for place, _ in owners])
+        for number, row in enumerate(rows[1:], 1):
+            picks = [width + p if owner == number else n for n, (p, owner) in enumerate(owners)]
+            value = shuffle(value, row, picks)
+        results.append(value)
+    return results
+
+
 def lane_sums(rows: Sequence[Value]) -> Value:
     """A vector whose lane `i` is the sum of `rows[i]`. There are as many rows as lanes."""
     count = len(rows)

@@ -6,22 +6,46 @@ from collections.abc import Callable
 from functools import partial
 
 from onnxjit.core import dtypes
+from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT32, UINT32
 from onnxjit.dsl import maths
-from onnxjit.dsl.casts import bitcast
-from onnxjit.dsl.control import Variable, repeat
+from onnxjit.dsl.casts import bitcast, cast, convert
+from onnxjit.dsl.control import Variable, repeat, when
 from onnxjit.dsl.indices import divide, floor_divide
 from onnxjit.dsl.lanes import any_lane
-from onnxjit.dsl.values import Value, intrinsic, is_nan, maximum, minimum, select, unify
+from onnxjit.dsl.values import Value, constant, intrinsic, is_nan, maximum, minimum, select, unify
 
 
 def _unsigned(x: Value) -> Value:
     return bitcast(x, dtypes.integer(x.dtype.bits, signed=False))
 
 
+def _divide_in_floats(left: Value, right: Value) -> Value:
+    """No processor divides vectors of integers. Half a unit more keeps rounding from mattering."""
+    dtype, lanes = left.dtype, max(left.lanes, right.lanes)
+    if lanes == 1:
+        return left / right
+    if dtype.bits == 64:
+        result = Variable(constant(0, dtype, lanes))
+        large = any_lane(_unsigned(abs(left) | abs(right)) >= 2**31)
+        with when(large):
+            result.value = left / right
+        with when(~large):
+            result.value = cast(_divide_in_floats(cast(left, INT32), cast(right, INT32)), dtype)
+        return result.value
+    a, b = (cast(x, FLOAT64 if dtype.bits == 32 else FLOAT32) for x in (left, right))
+    ratio = (a + maths.with_sign(0.5, a)) * (1 / b)
+    whole = convert("fptoui", ratio, dtype) if dtype is UINT32 else convert("fptosi", ratio, INT32)
+    return cast(whole, dtype)
+
+
+def _divide(left: Value, right: Value) -> Value:
+    return left / right if left.dtype.is_float else divide(left, right, _divide_in_floats)
+
+
 def _remainder(left: Value, right: Value) -> Value:
     if left.dtype.is_float:
         return maths.remainder(left, right)
-    return select(right.equals(0), 0, left - divide(left, right) * right)
+    return select(right.equals(0), 0, left - _divide(left, right) * right)
 
 
 def _modulo(left: Value, right: Value) -> Value:
@@ -56,8 +80,8 @@ SCALARS: dict[str, Callable[..., Value]] = {
     "add": Value.__add__,
     "subtract": Value.__sub__,
     "multiply": Value.__mul__,
-    "divide": lambda left, right: left / right if left.dtype.is_float else divide(left, right),
-    "floor_divide": floor_divide,
+    "divide": _divide,
+    "floor_divide": partial(floor_divide, plain=_divide_in_floats),
     "modulo": _modulo,
     "remainder": _remainder,
     "power": _power,

@@ -85,14 +85,6 @@ def stack(pieces: Sequence[Tensor], axis: int) -> Tensor:
     return concat([expand_dims(x, axis) for x in pieces], axis)
 
 
-def repeat(x: Tensor, count: Size, axis: int) -> Tensor:
-    """Each entry along the axis `count` times over."""
-    axis = normal_axis(axis, x.rank)
-    spread = expand_dims(x, axis + 1)
-    spread = broadcast_to(spread, replaced(spread.shape, axis + 1, count))
-    return reshape(spread, replaced(x.shape, axis, x.shape[axis] * count))
-
-
 def split(x: Tensor, lengths: Sequence[Size], axis: int) -> list[Tensor]:
     axis = normal_axis(axis, x.rank)
     message = f"cannot split axis {axis} of {{}} into {{}}"

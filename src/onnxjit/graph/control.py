@@ -175,7 +175,7 @@ class _Definitions:
         self.symbols: set[str] = set()
 
     def new(self) -> Expression:
-        size = self.graph.facts.new_symbol(self.name)
+        size = self.graph.facts.new_symbol(self.name, stage=self.older)
         self.symbols.add(size.atom)
         return size
 

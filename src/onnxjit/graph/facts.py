@@ -22,6 +22,7 @@ from onnxjit.core.sizes import (
     from_terms,
     substitute,
     symbol,
+    symbols_of,
     transform,
 )
 
@@ -53,8 +54,11 @@ class Facts:
         self.established: set[Condition] = set()
         self.fence: Atom = RUN_NUMBER.atom
         """The last symbol that chose between two branches. What is traced later may rest on it."""
-        self.fenced: dict[Condition, Atom] = {}
+        self.fenced: set[Condition] = set()
         """The conditions that must not be checked until that choice has been."""
+        self._stages: Counter[Atom] = Counter()
+        """The clock at the step that defines each symbol, or zero for the inputs' lengths."""
+        self._last_guessed_stage = 0
         self._replacements: dict[Atom, Size] = {}
         self._resolved: dict[Expression, Size] = {}
         self._stems: Counter[str] = Counter()
@@ -64,9 +68,12 @@ class Facts:
         self._stems[stem] += 1
         return f"{stem}.{self._stems[stem] - 1}"
 
-    def new_symbol(self, stem: str, low: float = 0, high: float = LARGEST) -> Expression:
+    def new_symbol(
+        self, stem: str, low: float = 0, high: float = LARGEST, stage: int = 0
+    ) -> Expression:
         size = symbol(self.new_name(stem), low, high)
         self.birth[size.atom], self.clock = self.clock, self.clock + 1
+        self._stages[size.atom] = stage
         return size
 
     @contextmanager
@@ -93,15 +100,21 @@ class Facts:
         value = substitute(size, self.hints)
         return value if isinstance(value, int) else None
 
-    def learn(self, condition: Condition) -> None:
+    def precedes_a_guess(self, condition: Condition) -> bool:
+        """Whether a run can check it before it knows the symbols of some guess."""
+        return self._stage_of(condition) < self._last_guessed_stage
+
+    def learn(self, condition: Condition, *, is_guess: bool = False) -> None:
         """Record a condition that every run checks, and use an equality to eliminate an atom."""
         self.established.add(condition)
         margin = condition.margin
         if not isinstance(margin, Expression):
             return
         youngest = max(margin.symbols, key=self.birth.__getitem__)
+        if is_guess:
+            self._last_guessed_stage = max(self._last_guessed_stage, self._stage_of(condition))
         if self.birth[youngest] < self.birth[self.fence]:
-            self.fenced[condition] = self.fence
+            self.fenced.add(condition)
         if not condition.exact or condition in self.fenced:
             return
         lone = [(m[0], n) for m, n in sorted(margin.terms.items()) if len(m) == 1]
@@ -114,6 +127,9 @@ class Facts:
                 self._resolved.clear()
                 self.revision += 1
                 return
+
+    def _stage_of(self, condition: Condition) -> int:
+        return max((self._stages[atom] for atom in symbols_of(condition.margin)), default=0)
 
     def _replacement(self, atom: Atom) -> Size | None:
         value = self._replacements.get(atom)

@@ -82,8 +82,14 @@ def require(claim: Claim, message: str, *subjects: object) -> None:
     guard = Guard(condition, message, subjects)
     if known is False:
         raise Contradiction(guard.explain(current().facts.hints))
-    if known is None:
-        _add(guard)
+    if known is not None:
+        return
+    if current().parent is None and (facts := current().facts).precedes_a_guess(condition):
+        # It would be checked before that guess, and may be false only because the guess is.
+        if assume(condition):
+            return
+        facts.fenced.add(condition)
+    _add(guard)
 
 
 def require_shape(shape: Sequence[Size], wanted: Sequence[Size], message: str) -> None:
@@ -194,7 +200,8 @@ def _new_symbols(
 ) -> tuple[Size, ...]:
     graph, [count] = current(), static(vector.shape)
     if vector not in graph.readings:
-        sizes = tuple(graph.facts.new_symbol(graph.stem, low, high) for _ in range(count))
+        stage = graph.facts.clock
+        sizes = tuple(graph.facts.new_symbol(graph.stem, low, high, stage) for _ in range(count))
         graph.effect(ReadSizes(tuple(size.atom for size in sizes)), vector)
         graph.readings[vector] = sizes
         for size in sizes if low == 0 else ():  # these make the symbols' bounds true
@@ -238,4 +245,4 @@ def _add(guard: Guard) -> None:
     graph = current()
     graph.effect(guard)
     if graph.parent is None:  # a body may never run, so its guards prove nothing outside it
-        graph.facts.learn(guard.condition)
+        graph.facts.learn(guard.condition, is_guess=guard.message is None)

@@ -90,6 +90,24 @@ class Broadcast(View):
 
 
 @dataclass(frozen=True)
+class Repeat(View):
+    """Each entry along the axis `count` times over."""
+
+    axis: int
+    count: Size
+
+    def infer(self, *inputs: Tensor) -> Type:
+        [x] = inputs
+        return Type(x.dtype, replaced(x.shape, self.axis, x.shape[self.axis] * self.count))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0].repeat(static([self.count])[0], self.axis)
+
+    def source(self, index: Index, input_shape: Shape) -> Index:
+        return replaced(index, self.axis, index[self.axis] // self.count)
+
+
+@dataclass(frozen=True)
 class Slice(View):
     """Every position that it names must exist: nothing checks."""
 
@@ -242,6 +260,12 @@ def broadcast_to(x: Tensor, shape: Iterable[Size]) -> Tensor:
     shape = tuple(map(x.graph.facts.resolve, shape))
     x = conform(x, shape)
     return x if shape == x.shape else apply(Broadcast(shape), x)
+
+
+def repeat(x: Tensor, count: Size, axis: int) -> Tensor:
+    op = Repeat(normal_axis(axis, x.rank), x.graph.facts.resolve(checked_shape([count])[0]))
+    check_extent(op.infer(x).shape)
+    return x if op.count == 1 else apply(op, x)
 
 
 def window_of(

@@ -10,12 +10,12 @@ import numpy as np
 from onnxjit.core.dtypes import FLOAT32, INT8, INT32, UINT8, DType
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Size, ceil_divide
-from onnxjit.graph.arrays import expand_dims, merge_axes, repeat, slice_axis, swap_last
+from onnxjit.graph.arrays import expand_dims, merge_axes, slice_axis, swap_last
 from onnxjit.graph.composites import Composite
 from onnxjit.graph.folds import reduce
 from onnxjit.graph.ir import Tensor, Type, apply
 from onnxjit.graph.maps import cast, rint, widen
-from onnxjit.graph.movement import broadcast_to, pad, reshape
+from onnxjit.graph.movement import broadcast_to, pad, repeat, reshape
 from onnxjit.graph.products import Convolution, Dot, convolve, matmul
 from onnxjit.graph.sources import constant
 

@@ -92,6 +92,14 @@ class Lanes:
         boundary = margin - self.variable if stride == 1 else margin + self.variable + 1
         return isinstance(boundary, int) and boundary % self.width == 0
 
+    def load_unchanging(self, base: Pointer, offset: Size) -> Value:
+        """`load`, of memory that the kernel never writes. One element is read ahead of loops."""
+        if self.condition is not None or self.stride(offset) != 0:
+            return self.load(base, offset)
+        place = base + offset
+        with dsl.builder().before_loops(place.address.depth):
+            return place.load()
+
     def load(self, base: Pointer, offset: Size) -> Value:
         stride = self.stride(offset)
         if stride == 1:

@@ -24,7 +24,7 @@ from onnxjit.core.sizes import (
     substitute,
     terms_of,
 )
-from onnxjit.kernels.access import SINGLE, Lanes, vectors
+from onnxjit.kernels.access import SINGLE, WIDEST_STRIDE, Lanes, fitting_width, vectors
 from onnxjit.kernels.work import Work
 
 _TASK_CYCLES = 1024
@@ -37,12 +37,22 @@ class Loop:
     folded: bool
     """Whether it runs over axes that the kernel combines."""
 
+    @property
+    def is_merged(self) -> bool:
+        """Its variable then runs past the limit that the algebra knows, and must not be replaced."""
+        return self.extent != self.variable.atom.limit
+
 
 class Nest:
     """`index` runs over the shape as the variables of the `loops` run over their extents."""
 
     def __init__(
-        self, shape: Shape, addresses: Callable[[Index], list[Size]], folded: Iterable[int] = ()
+        self,
+        shape: Shape,
+        addresses: Callable[[Index], list[Size]],
+        folded: Iterable[int] = (),
+        *,
+        merging: bool = True,
     ) -> None:
         folded = set(folded)
         loops = {a: Loop(dsl.new_counter(n), n, a in folded) for a, n in enumerate(shape) if n != 1}
@@ -51,7 +61,12 @@ class Nest:
         self.addresses = addresses(self.index)
         while self._split():
             self.addresses = addresses(self.index)
-        self._merge()
+        if merging:
+            self.merge()
+
+    def index_at(self, loops: Sequence[Loop], positions: Sequence[Size]) -> Index:
+        values = {loop.variable.atom: position for loop, position in zip(loops, positions)}
+        return tuple(substitute(size, values) for size in self.index)
 
     def contiguous(self, loop: Loop, addresses: Iterable[Size]) -> int:
         """How many of the addresses suit vectors along a loop, less how many need a gather."""
@@ -81,7 +96,7 @@ class Nest:
                     return True
         return False
 
-    def _merge(self) -> None:
+    def merge(self) -> None:
         """The outer variable is held at zero, and the inner one runs on past its own limit."""
         for position in reversed(range(len(self.loops) - 1)):
             outer, inner = self.loops[position : position + 2]
@@ -94,6 +109,19 @@ class Nest:
                 dsl.bind(outer.variable, 0)
                 merged = Loop(inner.variable, outer.extent * inner.extent, inner.folded)
                 self.loops[position : position + 2] = [merged]
+
+
+def vector_cost(loop: Loop, addresses: Iterable[Size], lanes: int) -> float:
+    """Roughly the cycles for each element, with vectors along this loop."""
+
+    def access(stride: Size | None) -> float:
+        near = isinstance(stride, int) and abs(stride) <= WIDEST_STRIDE
+        return abs(estimate(stride or 0)) + 0.5 if near else 1.5 * width
+
+    length = max(estimate(loop.extent), 1)
+    width = fitting_width(length, lanes)
+    each = 1 + sum(access(stride_of(address, loop.variable)) for address in addresses)
+    return each * -(-length // width) / length
 
 
 def _quotients(sizes: Iterable[Size], seen: set[Atom]) -> Iterator[Atom]:

@@ -32,10 +32,12 @@ def scatter(
     nest = Nest(updates.shape, addresses, set(range(len(updates.shape))) - set(follows))
     apart, meeting = ([loop for loop in nest.loops if loop.folded == f] for f in (False, True))
     # A last loop that moves through the table but not the indices copies whole rows.
-    rows = []
+    rows, width = [], 1
     if apart and all(stride_of(a, apart[-1].variable) == 0 for a in index_addresses(nest.index)):
         rows = [apart.pop()]
-    width = fitting_width(rows[0].extent, dsl.target().lanes(updates.dtype)) if rows else 1
+        width = fitting_width(rows[0].extent, dsl.target().lanes(updates.dtype))
+    elif apart and follows[-1] == len(updates.shape) - 1 and updates.shape[-1] != 1:
+        rows = [apart.pop()]  # so that the updates are read in order
     for _ in run_parallel(
         work, apart, 1, 4 * product(loop.extent for loop in meeting + rows) // width + 1
     ):

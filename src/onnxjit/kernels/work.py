@@ -54,11 +54,11 @@ class Work:
         limit = dsl.value_of(length)
         wrapped = dsl.select(index < 0, index + limit, index)
         wrong = dsl.bitcast(wrapped, UINT64) >= dsl.bitcast(limit, UINT64)
-        if (mask := lanes.mask) is not None:
+        if (mask := lanes.mask if index.lanes > 1 else lanes.condition) is not None:
             wrong &= mask
         if subject not in self.checks:
             self.checks.append(subject)
-        with dsl.when(dsl.any_lane(wrong)):
+        with dsl.builder().before_loops(wrong.depth), dsl.when(dsl.any_lane(wrong)):
             culprits = dsl.select(wrong, index, INT64.lowest)
             self._arguments[1] = dsl.fold_lanes(culprits, dsl.maximum)
             self._arguments[0] = self.checks.index(subject) + 1

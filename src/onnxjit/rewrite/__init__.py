@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnxjit.graph import Function
-from onnxjit.rewrite import exponentials, layout, quantization, raising, simplify
+from onnxjit.rewrite import exponentials, layout, quantization, raising, simplify, windows
 from onnxjit.rewrite.engine import Rules, rewrite
 
 __all__ = ["Rules", "optimize", "rewrite"]
@@ -11,7 +11,7 @@ __all__ = ["Rules", "optimize", "rewrite"]
 # Raising comes first, while a normalisation's axis is still the last and a pattern's views whole.
 _PASSES = (
     Rules(simplify.RULES, raising.RULES, exponentials.RULES, quantization.RULES),
-    Rules(simplify.RULES, layout.RULES, raising.RULES),
+    Rules(simplify.RULES, layout.RULES, raising.RULES, windows.PLANAR),
 )
 
 

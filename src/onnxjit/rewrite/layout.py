@@ -7,6 +7,7 @@ operations that follow, a whole network runs channels last and only its ends are
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import onnxjit.graph as g
@@ -49,7 +50,17 @@ def sink_through_elementwise(t: Tensor) -> Tensor | None:
     return g.transpose(g.apply(t.op, *(_turned_back(x, order) for x in t.inputs)), order)
 
 
-@RULES.on(g.Slice, g.Pad, g.Reduce, g.WindowReduce, g.Accumulate, g.Softmax, g.Broadcast)
+@RULES.on(
+    g.Slice,
+    g.Pad,
+    g.Reduce,
+    g.WindowReduce,
+    g.Accumulate,
+    g.Softmax,
+    g.LogSoftmax,
+    g.Broadcast,
+    g.Repeat,
+)
 def sink_through_axes(t: Tensor) -> Tensor | None:
     x, *others = t.inputs
     if (order := _turning(x)) is None or x.rank != t.rank:
@@ -67,10 +78,8 @@ def sink_through_axes(t: Tensor) -> Tensor | None:
             op = g.Reduce(combiner, tuple(sorted(order[axis] for axis in axes)))
         case g.WindowReduce(combiner, windows):
             op = g.WindowReduce(combiner, _permuted(windows, back))
-        case g.Accumulate(combiner, axis):
-            op = g.Accumulate(combiner, order[axis])
-        case g.Softmax(axis):
-            op = g.Softmax(order[axis])
+        case g.Accumulate() | g.Softmax() | g.LogSoftmax() | g.Repeat():
+            op = replace(t.op, axis=order[t.op.axis])
     return g.transpose(g.apply(op, *x.inputs, *others), order)
 
 

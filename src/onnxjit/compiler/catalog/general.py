@@ -7,20 +7,15 @@ from onnxjit import dsl
 from onnxjit.compiler.catalog.table import IN_PLACE, MEMORY, OFTEN, ONCE, kernel
 from onnxjit.compiler.in_place import Overwrite, Update
 from onnxjit.core.layout import broadcast_index
-from onnxjit.core.sizes import Index
-from onnxjit.kernels import attention, fill, reduction, rows, scatter, sort
-from onnxjit.kernels.access import Lanes, Memory, Sink, Source
+from onnxjit.core.sizes import Index, estimate
+from onnxjit.kernels import attention, fill, fourier, reduction, rows, scatter, sort
+from onnxjit.kernels.access import WIDEST_STRIDE, Lanes, Memory, Sink, Source
 from onnxjit.kernels.work import Work
 
 
 @kernel(g.Reduce, ONCE)
 def reduce(work: Work, op: g.Reduce, sink: Sink, x: Source) -> None:
     reduction.reduce(work, sink, x, op.combiner, op.axes)
-
-
-@kernel(g.WindowReduce, OFTEN)
-def pool(work: Work, op: g.WindowReduce, sink: Sink, x: Source) -> None:
-    reduction.reduce_windows(work, sink, x, op.combiner, op.windows)
 
 
 @kernel(g.Accumulate, ONCE)
@@ -49,12 +44,35 @@ def update(
     fill.update(work, changes, tables, lambda x, *old: op.rule(dsl.compute, x, numbers, *old))
 
 
-@kernel(g.Softmax, ONCE, accepts=lambda t: t.op == g.Softmax(t.rank - 1))
+@kernel(g.LinearScan, MEMORY)
+def scan(work: Work, op: g.LinearScan, sink: Sink, factors: Memory, terms: Memory) -> None:
+    reduction.accumulate_linearly(work, sink, factors, terms)
+
+
+@kernel(g.Fourier, ONCE, ONCE, MEMORY)
+def transform(
+    work: Work, op: g.Fourier, sink: Sink, real: Source, imaginary: Source, *roots: Memory
+) -> None:
+    fourier.transform(work, sink, [real, imaginary], roots)
+
+
+def _suits_rows(t: g.Tensor) -> bool:
+    """Many very short rows go faster side by side, as the body takes them."""
+    short = t.shape[-1] in range(WIDEST_STRIDE + 1) and estimate(t.size) >= 256
+    return getattr(t.op, "axis", t.rank - 1) == t.rank - 1 and not short
+
+
+@kernel(g.LogSoftmax, ONCE, accepts=_suits_rows)
+def log_softmax(work: Work, op: g.LogSoftmax, sink: Sink, x: Source) -> None:
+    rows.log_softmax(work, sink, x)
+
+
+@kernel(g.Softmax, ONCE, accepts=_suits_rows)
 def softmax(work: Work, op: g.Softmax, sink: Sink, x: Source) -> None:
     rows.softmax(work, sink, x)
 
 
-@kernel(g.Normalize, ONCE)
+@kernel(g.Normalize, ONCE, accepts=_suits_rows)
 def normalize(work: Work, op: g.Normalize, sink: Sink, x: Source) -> None:
     rows.normalize(work, sink, x, op.epsilon, op.centre)
 

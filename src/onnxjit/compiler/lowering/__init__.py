@@ -20,11 +20,11 @@ from onnxjit.dsl import Target
 from onnxjit.graph import Function, Tensor
 from onnxjit.graph.derivatives.windows import FilterGradient
 from onnxjit.graph.recurrence import Recurrence
-from onnxjit.rewrite import Rules, rewrite
+from onnxjit.rewrite import Rules, rewrite, windows
 
 
 def lower(function: Function, target: Target, constants: Constants, *, reduced: bool) -> Function:
-    rules = Rules()
+    rules = Rules(windows.POOLS)
     if reduced:
         rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
     if _is_decoder(function):
@@ -36,8 +36,6 @@ def lower(function: Function, target: Target, constants: Constants, *, reduced: 
     rules.on(g.IntegerDot)(partial(integers.lower_dot, target))
     rules.on(g.IntegerConvolution)(partial(integers.lower_convolution, target))
     rules.on(g.BlockDot)(partial(integers.lower_block_dot, target))
-    rules.on(g.WindowReduce)(_separate_windows)
-    rules.on(g.WindowReduce)(_pad_windows)
     rules.on(g.Attention)(_read_cache_in_pieces)
     rules.on(g.Composite)(_expand_composite)
     return rewrite(function, rules, finish=_separate_results)
@@ -91,25 +89,3 @@ def _read_cache_in_pieces(t: Tensor) -> Tensor | None:
         if inputs == t.inputs or not CATALOG[g.Attention].accepts(t)
         else g.apply(t.op, *inputs)
     )
-
-
-def _separate_windows(t: Tensor) -> Tensor | None:
-    """Large windows that overlap much are taken an axis at a time."""
-    assert isinstance(t.op, g.WindowReduce)
-    windows = t.op.windows
-    sliding = [axis for axis, w in enumerate(windows) if w.size >= max(5, 3 * w.stride)]
-    if len(sliding) < 2:
-        return None
-    first = [w if axis == sliding[0] else Window() for axis, w in enumerate(windows)]
-    rest = [Window() if axis == sliding[0] else w for axis, w in enumerate(windows)]
-    return g.window_reduce(g.window_reduce(t.inputs[0], t.op.combiner, first), t.op.combiner, rest)
-
-
-def _pad_windows(t: Tensor) -> Tensor | None:
-    assert isinstance(t.op, g.WindowReduce)
-    x, windows = padded(t.inputs[0], t.op.windows, t.dtype.identity(t.op.combiner))
-    if windows == t.op.windows:
-        return None
-    if windows[-1] != t.op.windows[-1]:  # or every tap would need a mask of its own
-        x = g.copy(x)
-    return g.apply(g.WindowReduce(t.op.combiner, windows), x)

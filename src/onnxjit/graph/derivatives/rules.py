@@ -11,6 +11,7 @@ from onnxjit.core.layout import inverse
 from onnxjit.graph import Tensor
 from onnxjit.graph.derivatives import windows
 from onnxjit.graph.derivatives.variables import Independent
+from onnxjit.graph.sliding import Sliding
 
 
 def _bell(x: Tensor) -> Tensor:
@@ -76,6 +77,9 @@ def backward(
             return [g.cast(d, x.dtype)]
         case Independent() | g.Broadcast():
             return [d]
+        case g.Repeat(axis, count):
+            runs = g.reshape(d, [*x.shape[: axis + 1], count, *x.shape[axis + 1 :]])
+            return [g.reduce(runs, "add", [axis + 1], keep=False)]
         case g.Reshape():
             return [g.reshape(d, x.shape)]
         case g.Transpose(order):
@@ -148,7 +152,7 @@ def in_simpler_terms(op: g.Op, *inputs: Tensor) -> Tensor:
     match op:
         case g.Composite():
             return op.body(*inputs)
-        case windows.Sliding(shape=shape):
+        case Sliding(shape=shape):
             return g.gather(inputs[0], op.key([g.positions(shape, a) for a in range(len(shape))]))
     raise NotImplementedError(f"there is no derivative for {type(op).__name__}")
 

@@ -3,58 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import Array
 from onnxjit.core.layout import Window
-from onnxjit.core.sizes import Index, Shape, maximum, product, provably
+from onnxjit.core.sizes import product, provably
 from onnxjit.graph import Tensor
-
-
-@dataclass(frozen=True)
-class Sliding(g.View):
-    """A view through a window on each axis. The windows' padding has been made explicit."""
-
-    windows: tuple[Window, ...]
-    shape: Shape
-
-    def key(self, index: Sequence[Any]) -> list[Any]:
-        """`source`, on sizes, arrays or tensors."""
-        raise NotImplementedError
-
-    def infer(self, *inputs: Tensor) -> g.Type:
-        return g.Type(inputs[0].dtype, self.shape)
-
-    def evaluate(self, *inputs: Array) -> Array:
-        return np.asarray(inputs[0][tuple(self.key(np.indices(g.static(self.shape), sparse=True)))])
-
-    def source(self, index: Index, input_shape: Shape) -> Index:
-        return tuple(self.key(index))
-
-
-@dataclass(frozen=True)
-class Taps(Sliding):
-    """[*tap, *window]: the elements of every window."""
-
-    def key(self, index: Sequence[Any]) -> list[Any]:
-        return [w.source(i, t) for w, t, i in zip(self.windows, index, index[len(self.windows) :])]
-
-
-@dataclass(frozen=True)
-class Overlaps(Sliding):
-    """[*overlap, *position] of [*tap, *window]: each window's tap that falls on a position."""
-
-    def key(self, index: Sequence[Any]) -> list[Any]:
-        triples = list(zip(self.windows, index, index[len(self.windows) :]))
-        return [
-            *(n * w.stride + (i + w.before) % w.stride for w, n, i in triples),
-            *((i + w.before) // w.stride - n for w, n, i in triples),
-        ]
+from onnxjit.graph.sliding import added_up, taps
 
 
 @dataclass(frozen=True)
@@ -80,37 +37,6 @@ class FilterGradient(g.Composite):
         right = g.move_axis(g.reshape(d, [pixels, groups, outputs // groups]), 1, 0)
         result = g.reshape(left, [groups, count * depth, pixels]) @ right
         return g.reshape(g.move_axis(result, 0, 1), shape)
-
-
-def taps(x: Tensor, windows: Sequence[Window], fill: float) -> Tensor:
-    shape = *(w.size for w in windows), *(w.count(n) for w, n in zip(windows, x.shape))
-    padded = g.pad(x, (w.before for w in windows), (w.after for w in windows), fill)
-    return g.apply(Taps(tuple(replace(w, before=0, after=0) for w in windows), shape), padded)
-
-
-def added_up(terms: Tensor, windows: Sequence[Window], shape: Shape) -> Tensor:
-    """The transpose of `taps`: each term is added to the position that its tap reads."""
-    rank, overlaps = len(windows), [-(-w.span // w.stride) for w in windows]
-    before, after, shifted = [], [], []
-    for axis, (w, overlap, length) in enumerate(zip(windows, overlaps, shape)):
-        terms = _spread(terms, axis, w.dilation, overlap * w.stride)
-        before.append(maximum(overlap - 1 - w.before // w.stride, 0))
-        after.append(maximum((length - 1 + w.before) // w.stride + 1 - terms.shape[rank + axis], 0))
-        shifted.append(replace(w, before=w.before + before[-1] * w.stride))
-    padded = g.pad(terms, [0] * rank + before, [0] * rank + after)
-    view = g.apply(Overlaps(tuple(shifted), (*overlaps, *shape)), padded)
-    return g.reduce(view, "add", range(rank), keep=False)
-
-
-def _spread(x: Tensor, axis: int, spacing: int, length: int) -> Tensor:
-    """Put an axis's entries `spacing` apart, among zeros, in an axis of the given length."""
-
-    def extend(x: Tensor, axis: int, length: int) -> Tensor:
-        return g.pad(x, [0] * x.rank, g.replaced([0] * x.rank, axis, length - x.shape[axis]))
-
-    spaced = extend(g.expand_dims(x, axis + 1), axis + 1, spacing)
-    merged = g.reshape(spaced, g.replaced(x.shape, axis, x.shape[axis] * spacing))
-    return extend(merged, axis, length)
 
 
 def pooled_back(op: g.WindowReduce, x: Tensor, y: Tensor, d: Tensor) -> Tensor:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import onnxjit.graph as g
+from onnxjit.core.dtypes import BOOL, INT32
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import equal, maximum, product
 from onnxjit.graph import Tensor
+from onnxjit.graph.sliding import added_up
 from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
 from onnxjit.ops.standard.sampling import sample
@@ -142,15 +144,12 @@ def col2im(
         equal(blocks, product(counts)), "{} blocks do not make a grid of {}", blocks, (*counts,)
     )
     planes = batch, rows // product(kernel)
-    padded = [w.before + length + w.after for w, length in zip(windows, space)]
-    key = [tap + w.before for w, tap in zip(windows, tap_positions(windows, counts))]
-    y = g.scatter(
-        g.full([*planes, *padded], 0, x.dtype),
-        [0, 1, *key],
-        g.reshape(x, [*planes, *kernel, *counts]),
-        "add" if x.dtype.kind != "bool" else "or",
+    terms = g.reshape(g.cast(x, INT32) if x.dtype is BOOL else x, [*planes, *kernel, *counts])
+    terms = g.transpose(
+        terms, [*range(2, 2 + len(space)), 0, 1, *range(2 + len(space), terms.rank)]
     )
-    return g.window_of(y, [0, 0, *(w.before for w in windows)], [*planes, *space])
+    y = added_up(terms[None, None], [Window(), Window(), *windows], (*planes, *space))
+    return g.cast(y, x.dtype)
 
 
 @operator("CausalConvWithState")

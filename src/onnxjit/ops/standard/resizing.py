@@ -5,6 +5,7 @@ Each gather keeps the image's axes in place, so that it runs in the layout that 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -34,6 +35,14 @@ _ROUNDINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     # Opset 10 does not say how it rounds, and this is onnxruntime's way.
     "simple": lambda at, scale: g.where(scale < 1, g.ceil(at), g.floor(at)),
 }
+_REPEATING = {
+    *itertools.product(["asymmetric", "tf_half_pixel_for_nn"], ["floor", "simple"]),
+    *itertools.product(
+        ["half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"],
+        ["round_prefer_floor", "round_prefer_ceil"],
+    ),
+}
+"""The coordinates and roundings with which a whole scale repeats each pixel."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,12 @@ class _Axis:
     old: Size
     new: Size
     scale: Tensor
+
+    @property
+    def whole_scale(self) -> int:
+        """The scale if it is a whole number, and otherwise zero."""
+        scale = self.scale.scalar if self.scale.is_constant else None
+        return int(scale) if scale and scale % 1 == 0 and self.new == self.old * int(scale) else 0
 
     def coordinates(self, mode: str, crop: Tensor | None) -> Tensor:
         """Where in the old axis each position of the new one lies."""
@@ -106,7 +121,10 @@ def _by_sizes(x: Tensor, axes: Sequence[int], sizes: Tensor, policy: str) -> lis
         if new == old or (_is_plain(x, axis) and g.assume(equal(new, old))):
             result.append(_Axis(axis, old, old, g.constant(1, dtype)))
         else:
-            result.append(_Axis(axis, old, new, g.constant(new, dtype) / old))
+            ratio = new // old if old != 0 else None
+            exact = isinstance(ratio, int) and new == ratio * old
+            scale = g.constant(ratio, dtype) if exact else g.constant(new, dtype) / old
+            result.append(_Axis(axis, old, new, scale))
     if choice("aspect policy", policy, "stretch", "not_larger", "not_smaller") == "stretch":
         return result
     scale = reduce(g.minimum if policy == "not_larger" else g.maximum, (a.scale for a in result))
@@ -189,8 +207,13 @@ def resize(
     if not coordinates:
         return x
     if mode == "nearest":
-        rounding = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)]
-        y = _taken(x, {a: pixel(rounding(at, a.scale), a.old) for a, at in coordinates.items()})
+        rounding, y, tables = _ROUNDINGS[choice("nearest_mode", nearest_mode, *_ROUNDINGS)], x, {}
+        for axis, at in coordinates.items():
+            if (coordinate_transformation_mode, nearest_mode) in _REPEATING and axis.whole_scale:
+                y = g.repeat(y, axis.whole_scale, axis.number)
+            else:
+                tables[axis] = pixel(rounding(at, axis.scale), axis.old)
+        y = _taken(y, tables) if tables else y
     else:
         y = real(x)
         for axis in sorted(coordinates, key=_turn):

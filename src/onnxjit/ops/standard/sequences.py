@@ -129,7 +129,10 @@ def sequence_map(first: TensorSequence, *others: Value, body: Subgraph) -> Seque
             g.same_size(count, length, "the sequences have the lengths {} and {}", count, length)
 
     def apply(position: Tensor) -> list[Tensor]:
-        return body(*(x.at(position) if isinstance(x, TensorSequence) else x for x in operands))
+        items = body(*(x.at(position) if isinstance(x, TensorSequence) else x for x in operands))
+        if not all(isinstance(x, Tensor) for x in items):
+            raise TypeError("its body must give tensors")
+        return items
 
     if isinstance(first, Items) and 0 < len(first.tensors) <= _MOST_UNROLLED:
         rows = [apply(g.sizes(position)) for position in range(len(first.tensors))]
