@@ -125,7 +125,7 @@ class Survey(g.Elements[None]):
     margins: list[Size] = field(default_factory=list)
     """Those of the sizes whose sign chooses between two ways."""
     cycles: int = 2
-    looks_up: bool = False
+    lookups: list[Size] = field(default_factory=list)
     _seen: set[tuple[Tensor, Index]] = field(default_factory=set)
 
     def read(self, tensor: Tensor, index: Index) -> None:
@@ -160,8 +160,9 @@ class Survey(g.Elements[None]):
         otherwise(self)
 
     def lookup(self, tensor: Tensor, index: Sequence[Size | None], asker: Tensor) -> None:
-        self.looks_up = True
+        known = len(self.sizes)
         self.read(
             tensor,
             tuple(dsl.new_counter(n) if i is None else i for i, n in zip(index, tensor.shape)),
         )
+        self.lookups += self.sizes[known:]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 
 import onnxjit.graph as g
@@ -57,13 +58,26 @@ def emit(
         ]
         assert len(lengths) == parameter.rank, "every length of an input is a symbol of its own"
         image.inputs.append(Slot(parameter.dtype, asm.register(), tuple(lengths)))
-    blocks = [asm.block() for _ in function.results]
+    blocks, results = [asm.block() for _ in function.results], function.results
+    function = replace(function, results=_without_reshapes(results))
     emitter.function(function, [slot.address for slot in image.inputs], blocks, outermost=True)
-    image.outputs = [emitter.slot(x, block) for x, block in zip(function.results, blocks)]
+    image.outputs = [emitter.slot(x, block) for x, block in zip(results, blocks)]
     asm.finish()
     image.code, image.registers, image.blocks = asm.code, asm.registers, asm.blocks
     image.symbols = {str(name): register for name, register in asm.symbols.items()}
     return image, emitter.constants
+
+
+def _without_reshapes(results: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """What must be stored anyway is stored in the result's block, whatever shape it is given."""
+    stored: dict[Tensor, None] = {}
+    for x in results:
+        if isinstance(x.op, g.Reshape) and isinstance(x.inputs[0].op, g.Scatter | g.Concat):
+            [base] = x.inputs
+            is_free = base not in stored and base not in results
+            x = base if is_free and not isinstance(base.op, Overwrite) else x
+        stored[x] = None
+    return tuple(stored)
 
 
 def _defined(step: Step) -> Iterable[str]:

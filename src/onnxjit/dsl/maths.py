@@ -40,9 +40,14 @@ _LN2 = {
 }
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 
+_EXP2 = (1.0, 0.693146978, 0.24022242, 0.0555073376, 0.00967152061, 0.00132647498)
 _EXP_TAIL = {  # (exp(r) - 1 - r) / r^2, for r within ln(2) / 2 of zero
     FLOAT32: (0.499999934, 0.166665206, 0.0416683879, 0.00836871545, 0.00138146021),
     FLOAT64: tuple(1 / math.factorial(n) for n in range(2, 14)),
+}
+_EXP = {  # the whole of exp(r), a little less closely
+    FLOAT32: (1, *(c / math.log(2) ** n for n, c in enumerate(_EXP2[1:], 1))),
+    FLOAT64: (1, 1, *_EXP_TAIL[FLOAT64]),
 }
 _ERF_ABOVE = (1.12837915, 0.190406961, 0.0527487932, 0.00376563941, 0.00028488344, 2.05008621e-06)
 _ERF_BELOW = (1.0, 0.502076517, 0.11410932, 0.0149692614, 0.00116254135, 3.80917414e-05)
@@ -53,7 +58,6 @@ _LOG2_TAIL = (  # log2 of the normal distribution's tail, from 0 to 12.5
     5.80826195e-05, -8.73013442e-06, 8.18599956e-07, -4.77024292e-08, 1.58165979e-09,
     -2.28036868e-11,
 )  # fmt: skip
-_EXP2 = (1.0, 0.693146978, 0.24022242, 0.0555073376, 0.00967152061, 0.00132647498)
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -132,11 +136,14 @@ def exp(x: Value) -> Value:
 def exp_for_weights(x: Value) -> Value:
     """`exp` of what is not positive. Near the subnormals, which multiply slowly, it gives zero."""
     lowest = -80 if x.dtype is FLOAT32 else -690
+    integer, mantissa, bias = _form(x)
+    magic = 1.5 * 2.0**mantissa + bias  # adding it leaves the biased whole part in the low bits
     rest = maximum(x, lowest)
-    exponent = rint(rest * (1 / math.log(2)))
+    whole = multiply_add(rest, 1 / math.log(2), magic)
     for part in _LN2[x.dtype]:
-        rest = multiply_add(exponent, -part, rest)
-    return select(x < lowest, 0, _scale(polynomial(rest, (1, 1, *_EXP_TAIL[x.dtype])), exponent))
+        rest = multiply_add(whole - magic, -part, rest)
+    power = bitcast(bitcast(whole, integer) << mantissa, x.dtype)
+    return select(x < lowest, 0, polynomial(rest, _EXP[x.dtype]) * power)
 
 
 def expm1(x: Value) -> Value:

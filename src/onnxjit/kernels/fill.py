@@ -10,6 +10,7 @@ from typing import Protocol
 from onnxjit import dsl
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import DType
+from onnxjit.core.layout import unflatten
 from onnxjit.core.sizes import (
     Index,
     Size,
@@ -28,6 +29,7 @@ from onnxjit.kernels.nest import Loop, Nest, run_parallel, run_serial
 from onnxjit.kernels.work import Work
 
 _PIECE_BYTES = 1 << 14
+_RUN_BYTES = 512  # what a transposition writes of one row before it goes on to others
 _SHORT = range(2, WIDEST_STRIDE + 1)
 _MOST_CUTS, _SHORTEST_CUT_ROW, _MOST_CYCLES_TO_REPEAT = 3, 8, 24
 
@@ -35,11 +37,12 @@ _MOST_CUTS, _SHORTEST_CUT_ROW, _MOST_CYCLES_TO_REPEAT = 3, 8, 24
 class Survey(Protocol):
     """What computing one element involves."""
 
+    sizes: list[Size]
     margins: list[Size]
     """The sizes whose sign chooses between two ways, as at the edge of padding."""
     cycles: int
-    looks_up: bool
-    """Whether it reads at a position that is data."""
+    lookups: list[Size]
+    """The addresses that depend on data."""
 
 
 class Computed(Source, Protocol):
@@ -49,15 +52,15 @@ class Computed(Source, Protocol):
 def fill(work: Work, sink: Sink, source: Computed) -> None:
     nest = Nest(sink.shape, partial(_addresses, sink, source), merging=False)
     survey = source.survey(nest.index)
-    reads, widest = source.addresses(nest.index), dsl.target().lanes(sink.dtype)
-    if not _loop_to_read_along(nest, reads) and (position := _loop_to_cut(nest, survey)):
+    reads, widest = survey.sizes, dsl.target().lanes(sink.dtype)
+    if not _loop_to_read_along(nest, survey) and (position := _loop_to_cut(nest, survey)):
         _fill_in_segments(work, nest, position, sink, source, survey)
         return
     nest.merge()
     loops, cycles = nest.loops, survey.cycles
-    if not survey.looks_up and _has_short_rows(nest, sink, reads):
+    if not survey.lookups and _has_short_rows(nest, sink, reads):
         _fill_interleaved(work, nest, sink, source, cycles)
-    elif along := _loop_to_read_along(nest, reads):
+    elif along := _loop_to_read_along(nest, survey):
         _fill_across(work, nest, along, sink, source, cycles)
     else:
         width = fitting_width(loops[-1].extent, widest) if loops else 1
@@ -69,10 +72,10 @@ def _addresses(sink: Sink, source: Source, index: Index) -> list[Size]:
     return source.addresses(index) + sink.addresses(index)
 
 
-def _loop_to_read_along(nest: Nest, reads: Sequence[Size]) -> Loop | None:
+def _loop_to_read_along(nest: Nest, survey: Survey) -> Loop | None:
     """An outer loop that runs through the source, where the last would have to gather."""
-    loops = nest.loops
-    if len(loops) < 2 or nest.contiguous(loops[-1], reads) >= 0:
+    loops, reads = nest.loops, survey.lookups or survey.sizes
+    if len(loops) < 2 or nest.contiguous(loops[-1], reads) >= bool(survey.lookups):
         return None
     best = max(loops, key=lambda loop: nest.contiguous(loop, reads))
     close = best.extent in _SHORT and any(
@@ -190,33 +193,41 @@ def _fill_across(
     work: Work, nest: Nest, along: Loop, sink: Sink, source: Source, cycles: int
 ) -> None:
     """Read along one loop and write along the last, turning squares round in between."""
-    *others, across = (loop for loop in nest.loops if loop is not along)
-    side = max(
-        fitting_width(loop.extent, dsl.target().lanes(sink.dtype)) for loop in (along, across)
+    others, widest = (
+        [loop for loop in nest.loops if loop is not along],
+        dsl.target().lanes(sink.dtype),
     )
-    extents = [
-        *(loop.extent for loop in others),
-        *(ceil_divide(loop.extent, side) for loop in (across, along)),
-    ]
-    variables = [*(loop.variable for loop in others), *map(dsl.new_counter, extents[-2:])]
-    for *_, row_block, column_block in work.grid(
-        extents, product(extents) * side * (cycles + 4), variables
-    ):
-        top, left = row_block * side, column_block * side
-        rows, columns = minimum(across.extent - top, side), minimum(along.extent - left, side)
+    across, [written] = [others.pop()], sink.addresses(nest.index)
+    while others and (length := product(loop.extent for loop in across)) in range(widest):
+        if stride_of(written, others[-1].variable) != length:
+            break
+        across.insert(0, others.pop())  # the source's rows are read one by one, wherever they lie
+    length = product(lengths := [loop.extent for loop in across])
+    side = max(fitting_width(extent, widest) for extent in (along.extent, length))
+    reach = max(_RUN_BYTES // (side * sink.dtype.itemsize), 1) * side
+    blocks = [ceil_divide(length, reach), ceil_divide(along.extent, side)]
+    extents = [*(loop.extent for loop in others), *blocks]
+    variables = [*(loop.variable for loop in others), *map(dsl.new_counter, blocks)]
 
-        def load(row: Size, top: Size = top, left: Size = left, columns: Size = columns) -> Value:
-            dsl.bind(across.variable, top + row)
-            dsl.bind(along.variable, left)
-            count = None if along.extent % side == 0 else columns
-            return source.load(nest.index, Lanes(along.variable, side, count))
+    def go_to(row: Sequence[Size], column: Size) -> None:
+        for loop, position in zip([*across, along], [*row, column], strict=True):
+            dsl.bind(loop.variable, position)
 
-        square = turned(sink.dtype, side, rows, load)
-        for column in dsl.loop(columns):
-            dsl.bind(across.variable, top)
-            dsl.bind(along.variable, left + column)
-            lanes = Lanes(across.variable, side, None if across.extent % side == 0 else rows)
-            sink.store(nest.index, (square + column * side).load(side), lanes)
+    def load(top: Size, left: Size, count: Size | None, row: Size) -> Value:
+        go_to(unflatten(top + row, lengths), left)
+        return source.load(nest.index, Lanes(along.variable, side, count))
+
+    for *_, run, block in work.grid(extents, product(extents) * reach * (cycles + 4), variables):
+        left = block * side
+        columns = side if along.extent % side == 0 else minimum(along.extent - left, side)
+        for top in dsl.loop(minimum((run + 1) * reach, length), run * reach, side):
+            rows = side if length % side == 0 else minimum(length - top, side)
+            count = None if columns == side else columns
+            square = turned(sink.dtype, side, rows, partial(load, top, left, count))
+            for column in dsl.loop(columns):
+                go_to([*[0] * (len(across) - 1), top], left + column)
+                lanes = Lanes(across[-1].variable, side, None if rows == side else rows)
+                sink.store(nest.index, (square + column * side).load(side), lanes)
 
 
 def turned(dtype: DType, side: int, rows: Size, load: Callable[[Size], Value]) -> Pointer:

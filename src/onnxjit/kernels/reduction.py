@@ -64,6 +64,7 @@ def reduce(work: Work, sink: Sink, source: Source, combiner: str, axes: Sequence
         return
     width = chained_width(outer[-1].extent, source.dtype) if outer else 1
     looped, unrolled = _split_off_taps(inner, reads)
+    width = width if looped else min(width, widest)  # short sums overlap with their neighbours
     outer, rows = _in_blocks_of_rows(outer, reads, width // widest)
     for lanes in run_parallel(work, outer, width, len(rows) * length * ceil_divide(width, 8) + 2):
         totals = [_Total(combiner, source.dtype, lanes.width, length) for _ in rows]

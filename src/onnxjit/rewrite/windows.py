@@ -12,7 +12,7 @@ from onnxjit.graph.sliding import taps
 from onnxjit.rewrite.engine import Rules
 
 PLANAR, POOLS = Rules(), Rules()
-_FEW_OUTPUTS, _SHORTEST_ROW = 4, 12
+_FEW_OUTPUTS, _SHORTEST_ROW, _MOST_TAPS = 4, 12, 16
 
 
 @PLANAR.on(g.Convolution)
@@ -29,6 +29,8 @@ def convolve_planes(t: Tensor) -> Tensor | None:
     reuse = math.prod(window.size for window in op.windows) * outputs
     is_depthwise = (depth, outputs) == (1, 1) and op.groups > _FEW_OUTPUTS
     if g.strides_of(x)[-2] != 1 and (is_depthwise or reuse < 3):
+        return None
+    if is_depthwise and count > 1 and reuse > _MOST_TAPS:
         return None
     planes = g.move_axis(x, -1, 1)
     planes = planes if g.strides_of(planes)[-1] == 1 else g.copy(planes)

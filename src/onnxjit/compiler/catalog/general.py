@@ -58,7 +58,7 @@ def transform(
 
 def _suits_rows(t: g.Tensor) -> bool:
     """Many very short rows go faster side by side, as the body takes them."""
-    short = t.shape[-1] in range(WIDEST_STRIDE + 1) and estimate(t.size) >= 256
+    short = t.shape[-1] in range(WIDEST_STRIDE + 1) and estimate(t.size, 256) >= 256
     return getattr(t.op, "axis", t.rank - 1) == t.rank - 1 and not short
 
 

@@ -103,7 +103,7 @@ def max_roi_pool(
         scaled = region[0, 1:] * spatial_scale
         corners = g.where(scaled < 0, g.ceil(scaled - 0.5), g.floor(scaled + 0.5))
         shape: list[Size] = [1, *pooled_shape, 1, 1, x.shape[1]]
-        key, inside, empty = [], g.constant(True), g.constant(False)
+        key, empty = [], g.constant(False)
         for axis, length in enumerate(x.shape[2:]):
             start, cell = corners[1 - axis], g.positions(shape, 1 + axis, corners.dtype)
             width = g.maximum(corners[3 - axis] - start + 1, 1) / pooled_shape[axis]
@@ -111,10 +111,10 @@ def max_roi_pool(
             stop = g.clip(g.ceil((cell + 1) * width) + start, 0, length)
             shape[3 + axis] = g.length_of(g.cast(g.reduce(stop - first, "maximum"), INT64))
             taps = first + g.positions(shape, 3 + axis, corners.dtype)
-            key.append(pixel(taps, length))
-            inside, empty = inside & (taps < stop), empty | (stop <= first)
+            key.append(pixel(g.minimum(taps, stop - 1), length))  # a smaller bin repeats its last
+            empty |= stop <= first
         values = g.gather(image, [g.cast(region[0, 0], INT64), *key, 5], shape)
-        largest = g.reduce(g.where(inside, values, image.dtype.lowest), "maximum", [3, 4])
+        largest = g.reduce(values, "maximum", [3, 4])
         return g.squeeze(g.where(empty, 0, largest), 3, 4)
 
     return g.narrow(g.move_axis(_one_by_one(pool, _regions(rois, 5)), -1, 1), x.dtype)

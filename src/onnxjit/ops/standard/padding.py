@@ -22,14 +22,12 @@ def _run(x: Tensor, axis: int, start: Size, count: Size, step: int = 1) -> Tenso
     return g.window_of(x, starts, g.replaced(x.shape, axis, count), steps)
 
 
-def _extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
-    """Continue one axis from its own elements, by amounts that are not negative."""
+def _pieces(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> list[Tensor]:
+    """One axis continued from its own elements, by amounts that are not negative."""
     length = x.shape[axis]
-    if provably(equal(before + after, 0)):
-        return x
     if not g.assume(length >= 1):
         g.require(equal(before + after, 0), f"an empty axis cannot be padded in {mode} mode")
-        return x
+        return [x]
     room = length - (mode == "reflect")
     if mode == "edge":
         shapes = (g.replaced(x.shape, axis, count) for count in (before, after))
@@ -37,13 +35,21 @@ def _extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tenso
     elif not (g.assume(before <= room) and g.assume(after <= room)):
         places = g.iota(before + length + after) - before
         if mode == "reflect":
-            return g.take(x, room - abs(places % (2 * room) - room), axis)
-        return g.take(x, places % length, axis)
+            return [g.take(x, room - abs(places % (2 * room) - room), axis)]
+        return [g.take(x, places % length, axis)]
     elif mode == "reflect":
         head, tail = _run(x, axis, before, before, -1), _run(x, axis, length - 2, after, -1)
     else:
         head, tail = _run(x, axis, length - before, before), _run(x, axis, 0, after)
-    return g.concat([head, x, tail], axis)
+    return [head, x, tail]
+
+
+def _extend(x: Tensor, amounts: Sequence[tuple[int, Size, Size]], mode: str) -> Tensor:
+    """Each piece is extended by itself along the later axes, so that all is copied only once."""
+    if not amounts:
+        return x
+    pieces = _pieces(x, *amounts[0], mode)
+    return g.concat([_extend(piece, amounts[1:], mode) for piece in pieces], amounts[0][0])
 
 
 def _pad(
@@ -61,8 +67,13 @@ def _pad(
     added = [[maximum(amount, 0) for amount in side] for side in sides]
     cuts = [[0 if g.assume(amount >= 0) else amount for amount in side] for side in sides]
     x = g.pad(x, cuts[0], cuts[1], fill)
-    for axis in reversed(range(x.rank)):
-        x = _extend(x, axis, added[0][axis], added[1][axis], mode)
+    amounts = [
+        (axis, before, after)
+        for axis, (before, after) in enumerate(zip(*added))
+        if not provably(equal(before + after, 0))
+    ]
+    for stop in range(len(amounts), 0, -2):  # the pieces treble with each axis
+        x = _extend(x, amounts[max(stop - 2, 0) : stop], mode)
     return x
 
 

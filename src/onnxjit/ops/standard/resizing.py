@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT64
@@ -216,7 +216,9 @@ def resize(
         y = _taken(y, tables) if tables else y
     else:
         y = real(x)
-        for axis in sorted(coordinates, key=_turn):
+        for axis in sorted(
+            coordinates, key=partial(_turn, is_photo=any(n in (1, 3, 4) for n in x.shape[1:]))
+        ):
             settings = mode, cubic_coeff_a, antialias, exclude_outside
             y = _interpolated(y, axis, coordinates[axis], *settings)
         y = restored(y, x.dtype)
@@ -225,9 +227,12 @@ def resize(
     return y
 
 
-def _turn(axis: _Axis) -> int:
+def _turn(axis: _Axis, *, is_photo: bool) -> int:
     """Shrinking comes first, and the innermost axis is done while the image is smallest."""
-    return axis.number if estimate(axis.new) < estimate(axis.old) else 100 - axis.number
+    side = (
+        1024 if is_photo else 16
+    )  # a photograph is usually shrunk, and a map of features enlarged
+    return axis.number if estimate(axis.new, side) < estimate(axis.old, side) else 100 - axis.number
 
 
 @operator("Resize", since=10)
