@@ -116,6 +116,17 @@ class _Source(_Operand):
     def addresses(self, index: Index) -> list[Size]:
         return self.survey(index).sizes
 
+    def place(self, index: Index) -> tuple[Pointer, Size] | None:
+        x = self.tensor
+        while x in self.context.group.members:
+            if isinstance(x.op, g.View):
+                index = x.op.source(index, x.inputs[0].shape)
+            elif x.op != g.Map("copy"):
+                return None
+            [x] = x.inputs
+        base = self.context.pointers.get(x)
+        return None if base is None else (base, flatten(index, x.shape))
+
 
 class _Sink(_Operand):
     """Takes elements of the group's anchor, or of its value if it has none."""
@@ -130,6 +141,11 @@ class _Sink(_Operand):
         group, index = self.context.group, self._value_index(index)
         fused = [] if group.anchor is None else _Source(self.context, group.value).addresses(index)
         return [*fused, flatten(index, group.target.shape)]
+
+    def place(self, index: Index) -> tuple[Pointer, Size] | None:
+        group = self.context.group
+        offset = flatten(index, group.target.shape)
+        return (self.context.target, offset) if group.anchor in (None, group.value) else None
 
     def _value_index(self, index: Index) -> Index:
         for view in reversed(self.context.group.path):

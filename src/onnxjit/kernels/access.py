@@ -182,6 +182,10 @@ class Accessor(Protocol):
         """Every size that an access at `index` computes, so that loops can be fitted to them."""
         ...
 
+    def place(self, index: Index) -> tuple[Pointer, Size] | None:
+        """The memory and the offset of an element, if nothing but movement is fused."""
+        ...
+
 
 class Source(Accessor, Protocol):
     """An operand. Whatever is fused into the kernel before it happens inside `load`."""

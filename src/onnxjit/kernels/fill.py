@@ -8,9 +8,6 @@ from itertools import accumulate, pairwise
 from typing import Protocol
 
 from onnxjit import dsl
-from onnxjit.core import dtypes
-from onnxjit.core.dtypes import DType
-from onnxjit.core.layout import unflatten
 from onnxjit.core.sizes import (
     Index,
     Size,
@@ -26,10 +23,10 @@ from onnxjit.core.sizes import (
 from onnxjit.dsl import Pointer, Value
 from onnxjit.kernels.access import WIDEST_STRIDE, Lanes, Memory, Sink, Source, fitting_width
 from onnxjit.kernels.nest import Loop, Nest, run_parallel, run_serial
+from onnxjit.kernels.transposition import transpose
 from onnxjit.kernels.work import Work
 
 _PIECE_BYTES = 1 << 14
-_RUN_BYTES = 512  # what a transposition writes of one row before it goes on to others
 _SHORT = range(2, WIDEST_STRIDE + 1)
 _MOST_CUTS, _SHORTEST_CUT_ROW, _MOST_CYCLES_TO_REPEAT = 3, 8, 24
 
@@ -61,7 +58,7 @@ def fill(work: Work, sink: Sink, source: Computed) -> None:
     if not survey.lookups and _has_short_rows(nest, sink, reads):
         _fill_interleaved(work, nest, sink, source, cycles)
     elif along := _loop_to_read_along(nest, survey):
-        _fill_across(work, nest, along, sink, source, cycles)
+        transpose(work, nest, along, sink, source, cycles)
     else:
         width = fitting_width(loops[-1].extent, widest) if loops else 1
         for lanes in run_parallel(work, loops, width, cycles):
@@ -187,60 +184,3 @@ def copy_past_caches(
                 value = (source + (row * length + offset + part)).load(width)
                 (target + (row * pitch + offset + part)).store_past_caches(value)
     dsl.finish_stores()
-
-
-def _fill_across(
-    work: Work, nest: Nest, along: Loop, sink: Sink, source: Source, cycles: int
-) -> None:
-    """Read along one loop and write along the last, turning squares round in between."""
-    others, widest = (
-        [loop for loop in nest.loops if loop is not along],
-        dsl.target().lanes(sink.dtype),
-    )
-    across, [written] = [others.pop()], sink.addresses(nest.index)
-    while others and (length := product(loop.extent for loop in across)) in range(widest):
-        if stride_of(written, others[-1].variable) != length:
-            break
-        across.insert(0, others.pop())  # the source's rows are read one by one, wherever they lie
-    length = product(lengths := [loop.extent for loop in across])
-    side = max(fitting_width(extent, widest) for extent in (along.extent, length))
-    reach = max(_RUN_BYTES // (side * sink.dtype.itemsize), 1) * side
-    blocks = [ceil_divide(length, reach), ceil_divide(along.extent, side)]
-    extents = [*(loop.extent for loop in others), *blocks]
-    variables = [*(loop.variable for loop in others), *map(dsl.new_counter, blocks)]
-
-    def go_to(row: Sequence[Size], column: Size) -> None:
-        for loop, position in zip([*across, along], [*row, column], strict=True):
-            dsl.bind(loop.variable, position)
-
-    def load(top: Size, left: Size, count: Size | None, row: Size) -> Value:
-        go_to(unflatten(top + row, lengths), left)
-        return source.load(nest.index, Lanes(along.variable, side, count))
-
-    for *_, run, block in work.grid(extents, product(extents) * reach * (cycles + 4), variables):
-        left = block * side
-        columns = side if along.extent % side == 0 else minimum(along.extent - left, side)
-        for top in dsl.loop(minimum((run + 1) * reach, length), run * reach, side):
-            rows = side if length % side == 0 else minimum(length - top, side)
-            count = None if columns == side else columns
-            square = turned(sink.dtype, side, rows, partial(load, top, left, count))
-            for column in dsl.loop(columns):
-                go_to([*[0] * (len(across) - 1), top], left + column)
-                lanes = Lanes(across[-1].variable, side, None if rows == side else rows)
-                sink.store(nest.index, (square + column * side).load(side), lanes)
-
-
-def turned(dtype: DType, side: int, rows: Size, load: Callable[[Size], Value]) -> Pointer:
-    """A square on the stack whose first columns are the vectors that `load` gives for each row."""
-    square = dsl.local(dtype, side * side)
-    for row in dsl.loop(rows):
-        (square + row * side).store(dsl.splat(load(row), side))
-    _transpose_square(square, bits=8 * dtype.itemsize, side=side)
-    return square
-
-
-@dsl.subroutine(dsl.PointerTo(dsl.ADDRESS))
-def _transpose_square(square: Pointer, *, bits: int, side: int) -> None:
-    starts = [square.to(dtypes.integer(bits)) + row * side for row in range(side)]
-    for start, column in zip(starts, dsl.transposed([start.load(side) for start in starts])):
-        start.store(column)

@@ -36,12 +36,27 @@ class Work:
         """Make a task of each index within the extents. A kernel calls this once."""
         self.tasks, self.cycles = product(extents), cycles
         variables = variables or [dsl.new_counter(extent) for extent in extents]
-        for task in dsl.loop(self._end, self._begin, variable=dsl.new_counter(self.tasks)):
-            for variable, position in zip(variables, unflatten(task, extents)):
+        for positions in self._count(extents):
+            for variable, position in zip(variables, positions):
                 dsl.bind(variable, position)
             yield tuple(
                 0 if extent == 1 else variable for variable, extent in zip(variables, extents)
             )
+
+    def _count(self, extents: Sequence[Size]) -> Iterator[Sequence[Size | Value]]:
+        """Dividing by a length that is no constant takes longer than a small task, so it is done once."""
+        if all(isinstance(extent, int) for extent in extents[1:]):
+            tasks = dsl.loop(self._end, self._begin, variable=dsl.new_counter(self.tasks))
+            yield from (unflatten(task, extents) for task in tasks)
+            return
+        digits = [dsl.Variable(dsl.value_of(n)) for n in unflatten(self._begin, extents)]
+        for _ in dsl.loop(self._end, self._begin):
+            yield [digit.value for digit in digits]
+            carry = dsl.constant(1, INT64)
+            for digit, extent in reversed(list(zip(digits, extents))):
+                if extent != 1:
+                    wraps = (following := digit.value + carry).equals(dsl.value_of(extent))
+                    digit.value, carry = dsl.select(wraps, 0, following), dsl.cast(wraps, INT64)
 
     def scratch(self, dtype: DType, count: Size) -> Pointer:
         """Memory that belongs to the running thread. Its size may not depend on a loop."""

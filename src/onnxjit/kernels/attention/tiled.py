@@ -16,8 +16,8 @@ from onnxjit.core.sizes import Size, minimum, round_up
 from onnxjit.dsl import Pointer, Value
 from onnxjit.kernels.access import Lanes, vectors
 from onnxjit.kernels.attention.head import Head
-from onnxjit.kernels.fill import turned
 from onnxjit.kernels.tile import Tiling, multiply_tile
+from onnxjit.kernels.transposition import turned
 from onnxjit.kernels.work import Work
 
 GROUP = 12

@@ -13,7 +13,7 @@ from onnxjit import dsl
 from onnxjit.core.sizes import Size, ceil_divide, maximum, minimum, round_up
 from onnxjit.dsl import Pointer, Value
 from onnxjit.kernels.access import Sink, Source, fitting_width, vectors
-from onnxjit.kernels.fill import turned
+from onnxjit.kernels.transposition import turned
 from onnxjit.kernels.trees.masks import (
     BLOCK,
     Masks,

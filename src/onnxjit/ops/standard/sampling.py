@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT32, DType
-from onnxjit.core.sizes import Size, equal
+from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from onnxjit.core.sizes import Size, equal, product
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
@@ -73,7 +73,9 @@ def sample(
     few = isinstance(channels, int) and channels <= _FEW_CHANNELS
     inner, spot = ((channels, points), (1, points)) if few else ((points, channels), (points, 1))
     shape = [batch, *[max(2 * reach, 1)] * count, *inner]
-    key, weights = [], g.constant(1, coordinates[0].dtype)
+    area = product(x.shape[2:])
+    whole = INT32 if g.assume(area < 2**31) else INT64
+    place, weights = g.constant(0, whole), g.constant(1, coordinates[0].dtype)
     for axis, (coordinate, length) in enumerate(zip(coordinates, x.shape[2:]), 1):
         at = g.reshape(coordinate, [batch, *[1] * count, *spot])
         if reach:
@@ -85,12 +87,13 @@ def sample(
             weight = g.where((taps >= 0) & (taps < length), weight, 0)
         elif padding == "reflection":
             taps = _reflected(taps, length, align_corners)
-        key.append(pixel(taps, length))
+        place = place * length + g.cast(pixel(taps, length), whole)
         weights *= weight
     if few:
-        values = g.gather(x, [0, count + 1, *key], shape)
+        values = g.gather(g.merge_axes(x, 2), [0, count + 1, place], shape)
     else:
-        values = g.gather(g.copy(g.move_axis(x, 1, -1)), [0, *key, count + 2], shape)
+        pixels = g.reshape(g.copy(g.move_axis(x, 1, -1)), [batch, area, channels])
+        values = g.gather(pixels, [0, place, count + 2], shape)
     if reach:
         terms = weighted(real(values), g.cast(weights, real(values).dtype))
         y = restored(g.reduce(terms, "add", range(1, count + 1), keep=False), x.dtype)
