@@ -10,7 +10,7 @@ from tests.functions import check, every_width, noise
 pytestmark = every_width
 
 
-@pytest.mark.parametrize("columns", [1, 15, 17, 48, 130])
+@pytest.mark.parametrize("columns", [1, 2, 3, 15, 17, 48, 130])
 def test_product_with_weights_for_any_number_of_rows(target, columns):
     weights, bias = noise(37, columns), noise(columns)
     compiled = check(
@@ -19,7 +19,7 @@ def test_product_with_weights_for_any_number_of_rows(target, columns):
         free=[(0, 0)],
         target=target,
     )
-    assert compiled.kinds == ["multiply"]
+    assert compiled.kinds == ["multiply" if columns > 2 else "reduce"]
     for rows in [*range(17), 100, 300, 600]:
         compiled.check(noise(rows, 37))
 
@@ -45,10 +45,19 @@ def test_batched_product_with_every_size_unknown(target, dtype):
             4 * noise(batch, columns, depth, seed=1)
         ).astype(dtype)
 
-    compiled = check(
-        lambda a, b: a @ g.swap_last(b), *operands(2, 3, 4, 5), free="all", target=target
-    )
-    for sizes in (1, 1, 1, 1), (3, 7, 0, 9), (2, 13, 17, 65), (1, 20, 2100, 3), (0, 2, 2, 2):
+    def products(a, b):
+        return [a @ g.swap_last(b), a @ g.copy(g.swap_last(b))]
+
+    compiled = check(products, *operands(2, 3, 4, 5), free="all", target=target)
+    for sizes in (
+        (1, 1, 1, 1),
+        (2, 1, 2100, 70),
+        (1, 2, 19, 128),
+        (3, 7, 0, 9),
+        (2, 13, 17, 65),
+        (1, 20, 2100, 3),
+        (0, 2, 2, 2),
+    ):
         compiled.check(*operands(*sizes))
 
 
@@ -216,7 +225,9 @@ def test_skipping_masked_keys_changes_nothing(target, masked):
         operand[0, -1, 3] = kept
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, np.int64, np.uint64])
+@pytest.mark.parametrize(
+    "dtype", [np.float32, np.float64, np.uint8, np.uint32, np.int64, np.uint64]
+)
 @pytest.mark.parametrize("descending", [False, True])
 def test_sorting_is_stable(target, dtype, descending):
     def rows(length):
@@ -224,10 +235,11 @@ def test_sorting_is_stable(target, dtype, descending):
         return np.where(x == 7, dtype(np.nan), x) if x.dtype.kind == "f" else x
 
     def orders(x):
-        return [g.sort_order(x, descending=descending, count=count) for count in (None, 3)]
+        forms = (x, -1, None), (x, -1, 3), (x, -1, x.shape[1] // 11), (g.swap_last(x), 0, 3)
+        return [g.sort_order(y, a, descending=descending, count=count) for y, a, count in forms]
 
     compiled = check(orders, rows(5), free="all", target=target)
-    for length in 3, 24, 33, 700:
+    for length in 3, 8, 9, 24, 33, 64, 129, 700, 5000:
         compiled.check(rows(length))
 
 

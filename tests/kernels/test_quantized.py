@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import onnxjit.graph as g
+from onnxjit import dsl
 from onnxjit.core.layout import Window
 from tests.functions import check, every_width, noise
 
@@ -78,3 +79,30 @@ def test_block_product(target, bits, block):
     assert compiled.kinds == ["multiply_blocks"]
     for rows in 2, 3, 20:
         compiled.check(noise(rows, depth))
+
+
+@with_and_without_vnni
+@pytest.mark.parametrize(("bits", "block"), [(2, 16), (4, 16), (4, 32), (4, 128), (8, 64)])
+def test_block_product_on_rows_that_bytes_hold_exactly(target, hidden, bits, block):
+    depth, columns, rng = 4352, 37, np.random.default_rng(0)
+    packed = extremes(np.uint8, columns, depth * bits // 8)
+    scales = noise(columns, depth // block)
+    zeros = rng.integers(1 << bits, size=scales.shape, dtype=np.uint8)
+
+    def rows(count):
+        codes = rng.choice([-127, 127, 127, 5, 0], (count, depth // 16, 16))
+        codes[..., 0] = 127
+        return np.float32(codes.reshape(count, -1, 32) * rng.random((count, depth // 32, 1)))
+
+    def product(x):
+        weights = map(g.constant, (packed, scales, zeros))
+        return g.block_matmul(g.as_matrix(x, 1), *weights, bits, block, coarse=True) + 1
+
+    target = replace(target, features=target.features - set(hidden))
+    compiled = check(product, rows(1), free=[(0, 0)], target=target)
+    assert ("round_rows" in compiled.kinds) == dsl.multiplies_codes(target, bits)
+    for count in 2, 3, 20:
+        compiled.check(rows(count))
+    spoilt = rows(3)
+    spoilt[0, 5], spoilt[1, 9, 3] = 0, np.nan
+    compiled.check(spoilt)

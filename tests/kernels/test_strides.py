@@ -41,5 +41,5 @@ def test_windows_along_rows(target):
 def test_a_row_times_fed_columns(target, batch):
     inputs = noise(*batch, 1, 37), noise(*batch, 21, 37)
     compiled = Compiled(trace(lambda x, y: [x @ g.swap_last(y)], *inputs), target)
-    assert "multiply" not in compiled.kinds
+    assert compiled.kinds == ["multiply_unpacked"]
     compiled.check(*inputs)

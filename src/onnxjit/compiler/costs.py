@@ -21,6 +21,8 @@ def _operations(t: Tensor) -> Size:
     match t:
         case Tensor(g.Map(function)) if function != "copy":
             return t.size
+        case Tensor(lowered.BlockProduct(coarse=True, block=block), (_, _, scales, _)):
+            return 2 * t.size * scales.shape[2] * block
         case Tensor(lowered.PackedProduct() | lowered.BlockProduct(), (left, *_)):
             return 2 * t.size * left.shape[-1]
         case Tensor(lowered.WinogradConvolution(), (image, _)):

@@ -31,6 +31,11 @@ class PackedProduct(Lowered):
 
 
 @dataclass(frozen=True)
+class UnpackedProduct(PackedProduct):
+    pass
+
+
+@dataclass(frozen=True)
 class PackedRecurrence(Lowered):
     tiling: Tiling
     cell: Cell
@@ -44,6 +49,14 @@ class TightProduct(Lowered):
 @dataclass(frozen=True)
 class BlockProduct(Lowered):
     tiling: Tiling
+    bits: int
+    block: int
+    coarse: bool
+    """Whether the left operand is `RoundedRows`."""
+
+
+@dataclass(frozen=True)
+class RoundedRows(Lowered):
     bits: int
     block: int
 

@@ -23,6 +23,8 @@ MOST_CONSTANT_VALUES = 1 << 20
 """The same, for a constant."""
 MOST_TAPS = 1 << 24
 """In one window of a convolution or a pooling."""
+MOST_SORTED = 1 << 31
+"""Along the axis of a TopK, or among the boxes of a suppression."""
 MOST_TERMS = 4096
 MOST_FACTORS = 256
 """In the polynomial for one symbolic size."""

@@ -4,7 +4,14 @@ from onnxjit.dsl import maths
 from onnxjit.dsl.builder import builder, target
 from onnxjit.dsl.casts import bitcast, cast, convert
 from onnxjit.dsl.control import Variable, give, loop, repeat, switch, when
-from onnxjit.dsl.dots import byte_operand, dot_add
+from onnxjit.dsl.dots import (
+    add_code_products,
+    byte_operand,
+    code_sums,
+    dot_add,
+    finished_code_sums,
+    multiplies_codes,
+)
 from onnxjit.dsl.indices import (
     as_size,
     bind,
@@ -15,7 +22,15 @@ from onnxjit.dsl.indices import (
     truth_of,
     value_of,
 )
-from onnxjit.dsl.lanes import any_lane, fold_lanes, interleaved, lane_sums, part, transposed
+from onnxjit.dsl.lanes import (
+    any_lane,
+    fold_lanes,
+    interleaved,
+    lane_sums,
+    part,
+    transposed,
+    true_lanes,
+)
 from onnxjit.dsl.memory import Pointer, finish_stores, local
 from onnxjit.dsl.routines import (
     SIZE,

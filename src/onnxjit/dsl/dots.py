@@ -6,12 +6,17 @@ from onnxjit.core.dtypes import INT8, INT16, INT32, UINT8, DType
 from onnxjit.dsl.builder import target
 from onnxjit.dsl.casts import bitcast, cast
 from onnxjit.dsl.target import Target
-from onnxjit.dsl.values import Value, call_text, pure, shuffle
+from onnxjit.dsl.values import Value, call_text, constant, pure, shuffle
 
 _PAIR_PRODUCTS = {
     128: ("sse2", "llvm.x86.sse2.pmadd.wd"),
     256: ("avx2", "llvm.x86.avx2.pmadd.wd"),
     512: ("avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
+}
+_BYTE_PRODUCTS = {
+    128: ("ssse3", "llvm.x86.ssse3.pmadd.ub.sw.128"),
+    256: ("avx2", "llvm.x86.avx2.pmadd.ub.sw"),
+    512: ("avx512bw", "llvm.x86.avx512.pmaddubs.w.512"),
 }
 
 
@@ -38,6 +43,30 @@ def dot_add(sums: Value, left: Value, right: Value) -> Value:
     return portable_dot_add(sums, left, right)
 
 
+def multiplies_codes(machine: Target, bits: int) -> bool:
+    """Whether one instruction multiplies unsigned codes of so many bits by int8."""
+    return _has_vnni(machine, 128) or (bits < 8 and bool({"ssse3", "dotprod"} & machine.features))
+
+
+def code_sums(lanes: int) -> Value:
+    """Zeros for `add_code_products`. They may be int16, which holds eight steps of 4-bit codes."""
+    feature, _ = _BYTE_PRODUCTS.get(32 * lanes, ("", ""))
+    narrow = feature in target().features and not _has_vnni(target(), 128)
+    return constant(0, INT16, 2 * lanes) if narrow else constant(0, INT32, lanes)
+
+
+def add_code_products(sums: Value, codes: Value, right: Value) -> Value:
+    if sums.dtype is INT16:
+        return sums + _instruction(_BYTE_PRODUCTS[16 * sums.lanes][1], sums, codes, right)
+    return dot_add(sums, bitcast(codes, INT8) if "dotprod" in target().features else codes, right)
+
+
+def finished_code_sums(sums: Value) -> Value:
+    if sums.dtype is INT32:
+        return sums
+    return dot_add(constant(0, INT32, sums.lanes // 2), sums, sums.like(1))
+
+
 def portable_dot_add(sums: Value, left: Value, right: Value) -> Value:
     products, group = cast(left, INT32) * cast(right, INT32), left.lanes // sums.lanes
     for offset in range(group):
@@ -52,4 +81,4 @@ def _has_vnni(machine: Target, bits: int) -> bool:
 
 
 def _instruction(name: str, like: Value, *operands: Value) -> Value:
-    return pure(call_text(name, like.type, *operands), INT32, like.lanes, *operands)
+    return pure(call_text(name, like.type, *operands), like.dtype, like.lanes, *operands)

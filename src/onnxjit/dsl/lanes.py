@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from onnxjit.core.dtypes import BOOL
-from onnxjit.dsl.values import Value, call_text, pure, shuffle
+from onnxjit.core.dtypes import BOOL, INT64
+from onnxjit.dsl.control import Variable, repeat, when
+from onnxjit.dsl.values import Value, call_text, constant, effect, pure, shuffle
 
 
 def part(value: Value, start: int, lanes: int) -> Value:
@@ -23,6 +24,19 @@ def any_lane(mask: Value) -> Value:
     if mask.lanes == 1:
         return mask
     return pure(call_text(f"llvm.vector.reduce.or.v{mask.lanes}i1", "i1", mask), BOOL, 1, mask)
+
+
+def true_lanes(mask: Value) -> Iterator[Value]:
+    """A loop over the numbers of the lanes that hold true, in order."""
+    packed = pure(f"bitcast {mask} to i{mask.lanes}", INT64, 1, mask)
+    bits = pure(f"zext i{mask.lanes} {packed.name} to i64", INT64, 1, mask)
+    with when(bits.differs(0)):
+        rest = Variable(bits)
+        with repeat() as body:
+            text = call_text("llvm.cttz.i64", "i64", rest.value, constant(True, BOOL))
+            yield effect(text, INT64)
+            rest.value &= rest.value - 1
+            body.leave_if(rest.value.equals(0))
 
 
 def transposed(rows: Sequence[Value]) -> list[Value]:

@@ -15,7 +15,13 @@ from numpy.lib.stride_tricks import as_strided
 from onnxjit.core import dtypes
 from onnxjit.core.dtypes import INT64, Array
 from onnxjit.core.layout import Window
-from onnxjit.core.limits import MOST_COMPUTED_BYTES, MOST_GROWTH, MOST_TAPS, check_limit
+from onnxjit.core.limits import (
+    MOST_COMPUTED_BYTES,
+    MOST_GROWTH,
+    MOST_SORTED,
+    MOST_TAPS,
+    check_limit,
+)
 from onnxjit.core.sizes import Size, product
 from onnxjit.graph.arrays import move_axis, positions, squeeze
 from onnxjit.graph.guards import require
@@ -27,6 +33,7 @@ from onnxjit.graph.sources import sizes
 
 _MOST_TAPS_IN_TURN = 1024
 _LONGEST_FOLD = 1 << 22
+_FEW_SORTED = range(1, 9)
 
 
 @dataclass(frozen=True)
@@ -107,24 +114,25 @@ class WindowReduce(Op):
 
 @dataclass(frozen=True)
 class SortOrder(Op):
-    """The positions of the first `count` elements of each row once sorted.
+    """The positions of the first `count` elements along an axis once it is sorted.
 
-    The sort is stable, and NaN is greater than any number.
+    The sort is stable, and NaN is greater than any number. The axis is the last, unless they are few.
     """
 
+    axis: int
     descending: bool
     count: Size
 
     def infer(self, *inputs: Tensor) -> Type:
-        return Type(INT64, (*inputs[0].shape[:-1], self.count))
+        return Type(INT64, replaced(inputs[0].shape, self.axis, self.count))
 
     def evaluate(self, *inputs: Array) -> Array:
-        [x] = inputs
+        x = inputs[0].swapaxes(self.axis, -1)
         if self.descending:
             order = x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
         else:
             order = np.argsort(x, kind="stable")
-        return np.asarray(order[..., : static([self.count])[0]], np.int64)
+        return np.asarray(order[..., : static([self.count])[0]], np.int64).swapaxes(self.axis, -1)
 
     def fold(self, *inputs: Tensor) -> Array | None:
         return super().fold(*inputs) if inputs[0].op.is_static else None
@@ -234,8 +242,16 @@ def sort_order(
     x: Tensor, axis: int = -1, *, descending: bool = False, count: Size | None = None
 ) -> Tensor:
     """The positions along `axis` that sort it, or the first `count` of them."""
-    rows = move_axis(_combinable(x, "maximum"), axis, -1)
-    count = rows.shape[-1] if count is None else count
-    for claim in count >= 0, count <= rows.shape[-1]:
-        require(claim, "cannot take {} elements from an axis of length {}", count, rows.shape[-1])
-    return move_axis(apply(SortOrder(descending, count), rows), -1, axis)
+    x, axis = _combinable(x, "maximum"), normal_axis(axis, x.rank)
+    length = x.shape[axis]
+    count = length if count is None else count
+    for claim in count >= 0, count <= length:
+        require(claim, "cannot take {} elements from an axis of length {}", count, length)
+    require(
+        length <= MOST_SORTED, f"cannot sort {{}} elements, as the limit is {MOST_SORTED:,}", length
+    )
+    if count in _FEW_SORTED and product(x.shape[axis + 1 :]) not in range(4):
+        return apply(SortOrder(axis, descending, count), x)
+    return move_axis(
+        apply(SortOrder(x.rank - 1, descending, count), move_axis(x, axis, -1)), -1, axis
+    )

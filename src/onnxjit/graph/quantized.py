@@ -101,6 +101,8 @@ class BlockDot(Composite):
 
     bits: int
     block: int
+    coarse: bool
+    """Whether a kernel may round the floats to bytes, with a scale for each block of them."""
 
     def infer(self, *inputs: Tensor) -> Type:
         return Type(inputs[0].dtype, (*inputs[0].shape[:-1], inputs[1].shape[0]))
@@ -144,9 +146,18 @@ def integer_convolve(
 
 
 def block_matmul(
-    x: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor, bits: int, block: int
+    x: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    zeros: Tensor,
+    bits: int,
+    block: int,
+    *,
+    coarse: bool = False,
 ) -> Tensor:
     """See `BlockDot`. The weights may run on past the end of `x`, to a whole block."""
     spare = scales.shape[1] * block - x.shape[-1]
     padded = pad(cast(x, FLOAT32), [0] * x.rank, [*[0] * (x.rank - 1), spare])
-    return apply(BlockDot(bits, block), padded, packed, scales, broadcast_to(zeros, scales.shape))
+    return apply(
+        BlockDot(bits, block, coarse), padded, packed, scales, broadcast_to(zeros, scales.shape)
+    )

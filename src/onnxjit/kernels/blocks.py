@@ -58,14 +58,16 @@ class Format:
             for p in places
         ]
 
-    def words(self, codes: Pointer, block: Size) -> Iterator[tuple[Size, dict[int, Value]]]:
-        """For each row of words in a block, the depth of its first code, and its vectors."""
-        count, columns = self.block // self.per_word, self.tiling.columns
+    def words(
+        self, codes: Pointer, block: Size, length: int
+    ) -> Iterator[tuple[Size, dict[int, Value]]]:
+        """For each row of words in a block of this length, the depth of its first code, and its vectors."""
+        count, columns = length // self.per_word, self.tiling.columns
         for number in dsl.loop(count):
             row = codes.to(UINT32) + (block * count + number) * columns
             for line in range(0, 4 * columns, 64):
                 (row.to(UINT8) + (_PREFETCH_BYTES + line)).prefetch()
-            depth = block * self.block + number * self.per_word
+            depth = block * length + number * self.per_word
             yield depth, {column: (row + column).load(self.tiling.lanes) for column in self.vectors}
 
 
@@ -84,18 +86,19 @@ class BlockPanels:
     def row_bytes(self) -> int:
         return 4 * self.tiling.columns
 
+    @property
+    def form(self) -> Format:
+        types = self.scales.base.dtype, self.zeros.base.dtype
+        return Format(self.tiling, self.bits, self.granule, *types)
+
+    def parts(self, panel: Size, block: Size) -> list[Pointer]:
+        """A panel's codes, scales and zeros, from this block on."""
+        rows = block * (self.granule // self.form.per_word), block, block
+        memories = self.codes, self.scales, self.zeros
+        return [x.base + x.offset((0, panel, row, 0)) for x, row in zip(memories, rows)]
+
     def steps(self, work: Work, slab: Slab) -> TileStep:
-        form = Format(
-            self.tiling, self.bits, self.granule, self.scales.base.dtype, self.zeros.base.dtype
-        )
-        packed = [
-            memory.base + memory.offset((0, slab.panel, slab.start // unit, 0))
-            for memory, unit in (
-                (self.codes, form.per_word),
-                (self.scales, form.block),
-                (self.zeros, form.block),
-            )
-        ]
+        form, packed = self.form, self.parts(slab.panel, slab.start // self.granule)
         blocks = slab.depth // form.block
         return unpacking_steps(
             work,
@@ -114,7 +117,7 @@ def _expand(
         parameters = {
             column: form.parameters(scales, zeros, block, column) for column in form.vectors
         }
-        for depth, words in form.words(codes, block):
+        for depth, words in form.words(codes, block, form.block):
             for position in range(form.per_word):
                 for column, (scale, zero) in parameters.items():
                     centred = dsl.multiply_add(
@@ -150,7 +153,7 @@ def _multiply_row(
             (column, chain): dsl.Variable(nothing) for column in form.vectors for chain in range(2)
         }
         plain = dsl.Variable(dsl.constant(0, FLOAT32, count))
-        for depth, words in form.words(codes, block):
+        for depth, words in form.words(codes, block, form.block):
             values = (x + depth).load(count)
             plain.value += values
             shrunk.store(

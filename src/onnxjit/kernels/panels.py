@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import FLOAT32, UINT8
+from onnxjit.core.dtypes import UINT8
 from onnxjit.core.sizes import Size, ceil_divide, minimum
 from onnxjit.dsl import Pointer
 from onnxjit.kernels.access import Memory
@@ -108,15 +108,13 @@ def unpacking_steps(
     expand: Callable[[Pointer], object],
     multiply_row: Callable[[Pointer, Pointer], object],
 ) -> TileStep:
-    """For weights that tiles cannot read as they are stored.
+    """For operands that tiles cannot read as they are stored.
 
     A row or two go through `multiply_row`, which unpacks in registers. For more, `expand` turns
     the slab into floats in scratch.
     """
-    floats, few = (
-        work.scratch(FLOAT32, slab.most_depth * tiling.columns),
-        dsl.truth_of(slab.all_rows <= _FEW_ROWS),
-    )
+    floats = work.scratch(tiling.dtype, (slab.most_depth + tiling.lanes) * tiling.columns)
+    few = dsl.truth_of(slab.all_rows <= _FEW_ROWS)
     with dsl.when(~few):
         expand(floats)
     in_tiles = packed_tiles(tiling, slab, floats, None)
@@ -127,7 +125,7 @@ def unpacking_steps(
         with dsl.when(few):
             for row in dsl.loop(slab.all_rows):
                 multiply_row(
-                    Pointer.at(rows[row], FLOAT32) + slab.start, sums + row * tiling.columns
+                    Pointer.at(rows[row], tiling.dtype) + slab.start, sums + row * tiling.columns
                 )
 
     return step

@@ -1,106 +1,107 @@
-"""Stable sorting of rows. Elements become int64 keys, so that one routine sorts every type."""
+"""The positions of the first elements along an axis, once it is sorted."""
 
 from __future__ import annotations
 
 from onnxjit import dsl
-from onnxjit.core import dtypes
-from onnxjit.core.dtypes import INT64, UINT64
-from onnxjit.core.sizes import Size, minimum, product, round_up
-from onnxjit.dsl import SIZE, Pointer, PointerTo, Value
-from onnxjit.kernels.access import Sink, Source, vectors
+from onnxjit.core.dtypes import INT64
+from onnxjit.core.sizes import Index, Size, ceil_divide, maximum, product, round_up, static
+from onnxjit.dsl import Pointer, Value
+from onnxjit.kernels import bitonic
+from onnxjit.kernels.access import Sink, Source, fitting_width, vectors
+from onnxjit.kernels.bitonic import Items
+from onnxjit.kernels.nest import Nest, run_parallel
 from onnxjit.kernels.work import Work
 
-_WORDS = PointerTo(INT64)
 
+def sort_rows(work: Work, sink: Sink, source: Source, descending: bool) -> None:
+    """If few of a row are wanted, only those within a bound are sorted.
 
-def sort_order(work: Work, sink: Sink, source: Source, descending: bool) -> None:
+    The bound comes from the least keys of twice as many groups: enough of those are within it.
+    """
     *outer, length = source.shape
-    count, width = sink.shape[-1], dsl.target().lanes(source.dtype)
-    room = round_up(length, 16)
-    keys, space = work.scratch(INT64, room), work.scratch(INT64, 3 * room)
-    for index in work.grid(outer, product(outer) * (length + 16 * count + 16)):
-        for column, lanes in vectors(length, width):
-            key = ordering_key(source.load((*index, column), lanes))
-            lanes.store(keys, column, ~key if descending else key)
-        order = Pointer.at(smallest_first(keys, length, count, space), INT64)
-        for column, lanes in vectors(count, width):
-            sink.store((*index, column), lanes.load(order, column), lanes)
+    count, dtype = sink.shape[-1], bitonic.key_type(source.dtype)
+    width = dsl.target().lanes(dtype)
+    keys, items = (
+        work.scratch(dtype, round_up(length, width)),
+        Items.in_scratch(work, dtype, length),
+    )
+    parts = maximum(ceil_divide(2 * count, width), 1)
 
-
-def ordering_key(x: Value) -> Value:
-    """An int64 that orders as `x` does, with the zeros equal and NaN last."""
-    if x.dtype is UINT64:
-        return dsl.bitcast(x, INT64) ^ INT64.lowest
-    if not x.dtype.is_float:
-        return dsl.cast(x, INT64)
-    magnitude = dsl.cast(dsl.bitcast(abs(x), dtypes.integer(x.dtype.bits)), INT64)
-    return dsl.select(dsl.is_nan(x), INT64.highest, dsl.select(x < 0, -magnitude, magnitude))
-
-
-@dsl.subroutine(_WORDS, SIZE, SIZE, _WORDS, returns=INT64)
-def smallest_first(keys: Pointer, length: Size, count: Size, space: Pointer) -> Value:
-    """The address of the positions of the `count` smallest keys, in order.
-
-    It spoils the keys, and needs `space` for three times as many.
-    """
-    for position in dsl.loop(length):
-        space[position] = dsl.value_of(position)
-    kept = dsl.Variable(dsl.value_of(length))
-    with dsl.when(dsl.truth_of(count >= 1) & dsl.truth_of(8 * count <= length)):
-        kept.value = _shortlist(keys, space, length, count)
-    return _merge_sort(keys, space, dsl.as_size(kept.value), space + length)
-
-
-def _shortlist(keys: Pointer, positions: Pointer, length: Size, count: Size) -> Value:
-    """Move the keys that may be among the smallest to the front, and say how many there are.
-
-    Cut the keys into `count` parts: the greatest of the parts' minima bounds the answer.
-    """
-    width, part = 8, length // count
-    bound = dsl.Variable(dsl.constant(INT64.lowest, INT64))
-    for number in dsl.loop(count):
-        least = dsl.Variable(dsl.constant(INT64.highest, INT64, width))
-        for column, lanes in vectors(part, width):
-            key = lanes.only(lanes.load(keys, number * part + column), INT64.highest)
+    def keep_keys(row: Index, start: Size, stop: Size) -> Value:
+        least = dsl.Variable(dsl.constant(dtype.highest, dtype, width))
+        for column, lanes in vectors(stop, width, start, variable=dsl.new_counter(length)):
+            key = bitonic.key_of(source.load((*row, column), lanes), descending=descending)
+            (keys + column).store(key := lanes.only(key, dtype.highest))
             least.value = dsl.minimum(least.value, key)
-        bound.value = dsl.maximum(bound.value, dsl.fold_lanes(least.value, dsl.minimum))
-    kept = dsl.Variable(dsl.constant(0, INT64))
-    for first in dsl.loop(length, step=width):
-        with dsl.when(dsl.any_lane((keys + first).load(width) <= bound.value)):
-            for position in dsl.loop(minimum(first + width, length), first):
-                key = keys[position]
-                keys[kept.value], positions[kept.value] = key, dsl.value_of(position)
-                kept.value += dsl.cast(key <= bound.value, INT64)
+        return least.value
+
+    for row in work.grid(outer, product(outer) * (length + 40 * count + 200)):
+        is_selective = dsl.truth_of(length >= 4 * parts * width)
+        part_count = dsl.as_size(dsl.select(is_selective, dsl.value_of(parts), 1))
+        each = dsl.let(length // (parts * width) * width)
+        for part in dsl.loop(part_count):
+            stop = dsl.select(
+                dsl.truth_of(part + 1 < part_count), *map(dsl.value_of, ((part + 1) * each, length))
+            )
+            least = keep_keys(row, part * each, dsl.as_size(stop))
+            items.store(part * width, bitonic.item_of(least, dsl.constant(0, INT64, width)))
+        kept = dsl.Variable(dsl.value_of(length))
+        with dsl.when(is_selective):
+            items.sort(parts * width)
+            kept.value = _shortlist(items, keys, length, count, items.key_at(maximum(count - 1, 0)))
+        with dsl.when(~is_selective):
+            for start in dsl.loop(length, step=width):
+                positions = dsl.value_of(start) + dsl.vector(range(width), INT64)
+                items.store(start, bitonic.item_of((keys + start).load(width), positions))
+        items.sort(dsl.as_size(kept.value))
+        for column, lanes in vectors(count, width):
+            sink.store((*row, column), bitonic.position_in(items.load(column, width)), lanes)
+
+
+def _shortlist(items: Items, keys: Pointer, length: Size, count: Size, bound: Value) -> Value:
+    """List the keys that are within the bound, and say how many there are."""
+    kept, most = dsl.Variable(dsl.constant(0, INT64)), dsl.Variable(bound)
+    below = dsl.maximum(bound, bound.dtype.lowest + 1) - 1
+    for start, lanes in vectors(length, dsl.target().lanes(keys.dtype)):
+        within = lanes.only((keys + start).load(lanes.width) <= most.value, False)
+        for lane in dsl.true_lanes(within):
+            position = dsl.value_of(start) + lane
+            items.store(kept.value, bitonic.item_of(keys[position], position))
+            kept.value += 1
+            # Once there are enough, a later key that only equals the bound is of no use.
+            most.value = dsl.select(kept.value >= dsl.value_of(count), below, bound)
     return kept.value
 
 
-def _merge_sort(keys: Pointer, positions: Pointer, length: Size, spare: Pointer) -> Value:
-    """Bottom up, choosing without branches. Returns the address of the sorted positions."""
-    sources = [dsl.Variable(array.integer) for array in (keys, positions)]
-    targets = [dsl.Variable(array.integer) for array in (spare, spare + length)]
-    run, end = dsl.Variable(dsl.constant(1, INT64)), dsl.value_of(length)
-    with dsl.repeat() as passes:
-        passes.leave_if(run.value >= end)
-        old_keys, old_positions, new_keys, new_positions = (
-            Pointer.at(v.value, INT64) for v in sources + targets
+def select_across(work: Work, sink: Sink, source: Source, axis: int, descending: bool) -> None:
+    """For an axis that is not the last. Each lane keeps its few best in registers, in order."""
+    [count], dtype = static([sink.shape[axis]]), bitonic.key_type(source.dtype)
+
+    def at(index: Index, position: Size) -> Index:
+        return *index[:axis], position, *index[axis + 1 :]
+
+    def addresses(index: Index) -> list[Size]:
+        rank = dsl.new_counter(count)
+        return source.addresses(at(index, dsl.new_counter(length))) + sink.addresses(
+            at(index, rank)
         )
-        start = dsl.Variable(dsl.constant(0, INT64))
-        with dsl.repeat() as pairs:
-            middle, stop = (dsl.minimum(start.value + n * run.value, end) for n in (1, 2))
-            left, right = dsl.Variable(start.value), dsl.Variable(middle)
-            for place in dsl.loop(dsl.as_size(stop), dsl.as_size(start.value)):
-                in_order = (
-                    old_keys[dsl.minimum(left.value, end - 1)]
-                    <= old_keys[dsl.minimum(right.value, end - 1)]
-                )
-                from_left = (left.value < middle) & ((right.value >= stop) | in_order)
-                chosen = dsl.select(from_left, left.value, right.value)
-                new_keys[place], new_positions[place] = old_keys[chosen], old_positions[chosen]
-                left.value += dsl.cast(from_left, INT64)
-                right.value += dsl.cast(~from_left, INT64)
-            start.value = stop
-            pairs.leave_if(stop >= end)
-        for source, target in zip(sources, targets):
-            source.value, target.value = target.value, source.value
-        run.value *= 2
-    return sources[1].value
+
+    length = source.shape[axis]
+    nest = Nest(at(source.shape, 1), addresses)
+    width = fitting_width(nest.loops[-1].extent, dsl.target().lanes(dtype)) if nest.loops else 1
+    for lanes in run_parallel(work, nest.loops, width, length * (count + 3)):
+        best = [
+            list(map(dsl.Variable, bitonic.last_item(dtype, lanes.width))) for _ in range(count)
+        ]
+        for position in dsl.loop(length):
+            key = bitonic.key_of(
+                source.load(at(nest.index, position), lanes), descending=descending
+            )
+            rest = bitonic.item_of(key, dsl.value_of(position))
+            for words in best:
+                lesser, rest = bitonic.ordered([word.value for word in words], rest)
+                for word, value in zip(words, lesser):
+                    word.value = value
+        for rank, words in enumerate(best):
+            found = bitonic.position_in([word.value for word in words])
+            sink.store(at(nest.index, rank), found, lanes)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from onnxjit import dsl
 from onnxjit.core.dtypes import BOOL, INT64
 from onnxjit.core.sizes import Index, Size, round_up
-from onnxjit.dsl import Pointer, Value
+from onnxjit.dsl import Value
+from onnxjit.kernels import bitonic
 from onnxjit.kernels.access import Sink, Source, vectors
-from onnxjit.kernels.sort import ordering_key, smallest_first
 from onnxjit.kernels.work import Work
 
 
@@ -22,39 +22,46 @@ def suppress(
 ) -> None:
     batch, classes, length = scores.shape
     limit, width, room = sink.shape[2], dsl.target().lanes(scores.dtype), round_up(length, 16)
-    keys, boxes, chosen = (work.scratch(INT64, room) for _ in range(3))
-    space, edges = work.scratch(INT64, 3 * room), [work.scratch(lows.dtype, room) for _ in range(4)]
-    for index in work.grid([batch, classes], batch * classes * length * 8):
-        count = _candidates(scores, threshold, index, keys, boxes)
-        order = Pointer.at(smallest_first(keys, count, count, space), INT64)
-        kept = dsl.Variable(dsl.constant(0, INT64))
-        for rank in dsl.loop(count):
-            with dsl.when(kept.value < dsl.value_of(limit)):
-                box = dsl.as_size(boxes[order[rank]], length)
-                mine = [x.load((index[0], box, axis)) for x in (lows, highs) for axis in (0, 1)]
-                hidden = dsl.Variable(dsl.constant(False, BOOL))
-                for other, lanes in vectors(dsl.as_size(kept.value), width):
-                    with dsl.when(~hidden.value):
-                        theirs = [lanes.load(edge, other) for edge in edges]
-                        clash = _overlaps(mine, theirs, overlap.load(()))
-                        hidden.value = dsl.any_lane(lanes.only(clash, False))
-                for edge, value in zip([*edges, chosen], [*mine, dsl.value_of(box)]):
-                    edge[kept.value] = value
-                kept.value += dsl.cast(~hidden.value, INT64)
+    items = bitonic.Items.in_scratch(work, bitonic.key_type(scores.dtype), length)
+    chosen, edges = work.scratch(INT64, room), [work.scratch(lows.dtype, room) for _ in range(4)]
+    for index in work.grid([batch, classes], batch * classes * (length * 4 + 200)):
+        count = _list_candidates(scores, threshold, index, items)
+        items.sort(count)
+        kept, rank = (dsl.Variable(dsl.constant(0, INT64)) for _ in range(2))
+        with dsl.repeat() as candidates:
+            candidates.leave_if(
+                (rank.value >= dsl.value_of(count)) | (kept.value >= dsl.value_of(limit))
+            )
+            box = dsl.as_size(bitonic.position_in(items.load(rank.value)), length)
+            mine = [x.load((index[0], box, axis)) for x in (lows, highs) for axis in (0, 1)]
+            hidden = dsl.Variable(dsl.constant(False, BOOL))
+            for other, lanes in vectors(dsl.as_size(kept.value), width):
+                with dsl.when(~hidden.value):
+                    theirs = [lanes.load(edge, other) for edge in edges]
+                    clash = _overlaps(mine, theirs, overlap.load(()))
+                    hidden.value = dsl.any_lane(lanes.only(clash, False))
+            for edge, value in zip([*edges, chosen], [*mine, dsl.value_of(box)]):
+                edge[kept.value] = value
+            kept.value += dsl.cast(~hidden.value, INT64)
+            rank.value += 1
         for place, lanes in vectors(limit, dsl.target().lanes(INT64)):
             filled = lanes.value_of(place) < kept.value
             sink.store((*index, place), dsl.select(filled, lanes.load(chosen, place), -1), lanes)
 
 
-def _candidates(
-    scores: Source, threshold: Source | None, index: Index, keys: Pointer, boxes: Pointer
+def _list_candidates(
+    scores: Source, threshold: Source | None, index: Index, items: bitonic.Items
 ) -> Size:
-    """List the boxes that pass the threshold with their sorting keys, and say how many there are."""
-    count = dsl.Variable(dsl.constant(0, INT64))
-    for box in dsl.loop(scores.shape[2]):
-        score = scores.load((*index, box))
-        with dsl.when(True if threshold is None else score > threshold.load(())):
-            keys[count.value], boxes[count.value] = ordering_key(-score), dsl.value_of(box)
+    """List the boxes that pass the threshold, and say how many there are."""
+    count, length = dsl.Variable(dsl.constant(0, INT64)), scores.shape[2]
+    for first, lanes in vectors(length, dsl.target().lanes(scores.dtype)):
+        passes = dsl.truth_of(True)
+        if threshold is not None:
+            passes = scores.load((*index, first), lanes) > threshold.load(())
+        for lane in dsl.true_lanes(lanes.only(passes, False)):
+            box = dsl.as_size(dsl.value_of(first) + lane, length)
+            key = bitonic.key_of(-scores.load((*index, box)), descending=False)
+            items.store(count.value, bitonic.item_of(key, dsl.value_of(box)))
             count.value += 1
     return dsl.as_size(count.value)
 

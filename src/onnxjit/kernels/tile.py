@@ -84,7 +84,15 @@ class Tiling:
             dsl.dot_add(sums, left, right) if self.narrow else dsl.multiply_add(left, right, sums)
         )
 
-    def heights(self, rows: Size) -> list[int]:
+    def fitted(self, all_rows: Size, first_row: Size) -> Iterator[Tiling]:
+        """A branch for each height of tile, of which the lowest that covers the rows left is taken."""
+        height, heights = minimum(all_rows - first_row, self.rows), self._heights(all_rows)
+        for below, option in zip([0, *heights], heights):
+            above, fits = below == 0 or height > below, option == heights[-1] or height <= option
+            with dsl.when(dsl.truth_of(above) & dsl.truth_of(fits)):
+                yield replace(self, rows=option)
+
+    def _heights(self, rows: Size) -> list[int]:
         """The tiles that cover any remainder of `rows`, lowest first."""
         if isinstance(rows, int):
             return sorted({min(rows, self.rows), rows % self.rows} - {0})
@@ -118,19 +126,9 @@ def multiply_tile(
     every run is one step long.
     """
     prefetch = prefetch or Prefetch(panel, 0)
-    height, below = minimum(all_rows - first_row, tiling.rows), 0
-    heights = tiling.heights(all_rows)
-    for option in heights:
-        above = below == 0 or height > below
-        fits = option == heights[-1] or height <= option
-        with dsl.when(dsl.truth_of(above) & dsl.truth_of(fits)):
-            _tile(
-                rows, *runs, panel, *sums, resume, prefetch.start, prefetch.step,
-                tiling=replace(tiling, rows=option),
-                stored=panel.dtype,
-                single=single,
-            )  # fmt: skip
-        below = option
+    for fitted in tiling.fitted(all_rows, first_row):
+        arguments = rows, *runs, panel, *sums, resume, prefetch.start, prefetch.step
+        _tile(*arguments, tiling=fitted, stored=panel.dtype, single=single)
 
 
 @dsl.subroutine(PointerTo(INT64), PointerTo(INT64), SIZE, _BYTES, _BYTES, SIZE, SIZE, _BYTES, SIZE)

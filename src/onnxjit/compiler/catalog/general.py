@@ -25,7 +25,10 @@ def accumulate(work: Work, op: g.Accumulate, sink: Sink, x: Source) -> None:
 
 @kernel(g.SortOrder, ONCE)
 def sort_order(work: Work, op: g.SortOrder, sink: Sink, x: Source) -> None:
-    sort.sort_order(work, sink, x, op.descending)
+    if op.axis == len(x.shape) - 1:
+        sort.sort_rows(work, sink, x, op.descending)
+    else:
+        sort.select_across(work, sink, x, op.axis, op.descending)
 
 
 @kernel(Overwrite, IN_PLACE, ONCE, OFTEN)

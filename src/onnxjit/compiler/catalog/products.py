@@ -6,15 +6,16 @@ import math
 
 from onnxjit import dsl
 from onnxjit.compiler import lowered
-from onnxjit.compiler.catalog.table import MEMORY, OFTEN, kernel
+from onnxjit.compiler.catalog.table import MEMORY, OFTEN, ONCE, kernel
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Size
 from onnxjit.graph import static
-from onnxjit.kernels import depthwise, product, rings, winograd
+from onnxjit.kernels import coarse, depthwise, product, rings, winograd
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.blocks import BlockPanels
 from onnxjit.kernels.panels import PlainPanels
 from onnxjit.kernels.tight import TightPanels
+from onnxjit.kernels.unpacked import UnpackedPanels
 from onnxjit.kernels.work import Work
 
 
@@ -23,6 +24,13 @@ def multiply(
     work: Work, op: lowered.PackedProduct, sink: Sink, left: Memory, panels: Memory
 ) -> None:
     product.multiply(work, sink, left, PlainPanels(panels, op.tiling), op.batch_axes)
+
+
+@kernel(lowered.UnpackedProduct, MEMORY)
+def multiply_unpacked(
+    work: Work, op: lowered.UnpackedProduct, sink: Sink, left: Memory, right: Memory
+) -> None:
+    product.multiply(work, sink, left, UnpackedPanels(right, op.tiling), op.batch_axes)
 
 
 @kernel(lowered.BlockProduct, MEMORY)
@@ -35,9 +43,13 @@ def multiply_blocks(
     scales: Memory,
     zeros: Memory,
 ) -> None:
-    product.multiply(
-        work, sink, left, BlockPanels(codes, scales, zeros, op.tiling, op.bits, op.block), 0
-    )
+    panels = BlockPanels(codes, scales, zeros, op.tiling, op.bits, op.block)
+    product.multiply(work, sink, left, coarse.CoarsePanels(panels) if op.coarse else panels, 0)
+
+
+@kernel(lowered.RoundedRows, ONCE)
+def round_rows(work: Work, op: lowered.RoundedRows, sink: Sink, x: Source) -> None:
+    coarse.round_rows(work, sink, x, op.bits, op.block)
 
 
 @kernel(lowered.TightProduct, MEMORY)

@@ -9,6 +9,7 @@ from onnxjit.compiler.lowered import (
     PackedConvolution,
     PackedRecurrence,
     TightProduct,
+    UnpackedProduct,
     WinogradConvolution,
 )
 from onnxjit.compiler.lowering import packing
@@ -24,6 +25,7 @@ from onnxjit.kernels.tile import Tiling
 _LARGE_IMAGE_BYTES = 1 << 20
 _TYPICAL_SIDE = 256  # of an image whose size is symbolic
 _LARGE_MATRIX = 1 << 16
+_MANY_ROWS = 512  # for these, packing an operand once is quicker than for each block of rows
 _SHALLOW = 48  # a deeper 1x1 layer spends its time on arithmetic, and likes long rows
 
 
@@ -31,16 +33,13 @@ def lower_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
     if t.is_constant and t in worth_folding(g.ancestry([t])):
         return None
     left, right = t.inputs
-    if left.shape[-2] == 1 and not right.is_constant and _columns_are_contiguous(right):
-        # Packing would take longer than the product, which reads each element once.
-        return g.swap_last(g.reduce(g.swap_last(right) * left, "add", [-1]))
-    return packing.packed_product(
-        left, _compact(target, constants, right), Tiling.of(target, t.dtype, t.shape[-1])
-    )
-
-
-def _columns_are_contiguous(x: Tensor) -> bool:
-    return isinstance(x.op, g.Transpose) and x.op.order[-2] == x.rank - 1
+    tiling, right = Tiling.of(target, t.dtype, t.shape[-1]), _compact(target, constants, right)
+    strides = g.strides_of(right)
+    many_rows = estimate(product(t.shape[right.rank - 2 : -1]), 1) > _MANY_ROWS
+    if right.is_constant or many_rows or None in strides or 1 not in strides[-2:]:
+        return packing.packed_product(left, right, tiling)
+    op = UnpackedProduct(t.type, tiling, right.rank - 2)
+    return g.apply(op, packing.with_contiguous_rows(left), right)
 
 
 def lower_recurrence(target: Target, constants: Constants, t: Tensor) -> Tensor | None:

@@ -7,15 +7,17 @@ sum((a - za)(b - zb)) = sum(ab) - za sum(b - zb) - zb sum(a).
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import onnxjit.graph as g
 from onnxjit import dsl
-from onnxjit.compiler.lowered import BlockProduct
+from onnxjit.compiler.lowered import BlockProduct, RoundedRows
 from onnxjit.compiler.lowering import packing
 from onnxjit.core.dtypes import FLOAT32, INT8, INT32, DType
 from onnxjit.core.layout import Window
 from onnxjit.dsl import Target
 from onnxjit.graph import Tensor
+from onnxjit.kernels import coarse
 from onnxjit.kernels.tile import Tiling
 
 
@@ -102,5 +104,10 @@ def lower_block_dot(target: Target, t: Tensor) -> Tensor:
         packing.panels(x, tiling.columns, group)
         for x, group in ((packed, 4), (scales, 1), (zeros, 1))
     )
-    op = BlockProduct(t.type, tiling, t.op.bits, t.op.block)
-    return g.apply(op, packing.with_contiguous_rows(t.inputs[0]), *operands)
+    x, bits, block = t.inputs[0], t.op.bits, t.op.block
+    if is_coarse := t.op.coarse and dsl.multiplies_codes(target, bits):
+        words = x.shape[-1] // coarse.run_length(block) * coarse.record_words(block)
+        x = g.apply(RoundedRows(g.Type(INT32, (*x.shape[:-1], words)), bits, block), x)
+        tiling = replace(tiling, rows=min(tiling.rows, target.registers // 4))
+    op = BlockProduct(t.type, tiling, bits, block, is_coarse)
+    return g.apply(op, packing.with_contiguous_rows(x), *operands)

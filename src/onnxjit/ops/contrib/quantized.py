@@ -199,7 +199,7 @@ def matmul_nbits(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Tensor:
-    """`accuracy_level` allows less precision but does not ask for it, and float32 is used."""
+    """Of the levels of accuracy, only int8's is any quicker than float32."""
     if bits not in (2, 4, 8) or block_size < 16 or block_size & block_size - 1:
         raise ValueError(f"weights of {bits} bits in blocks of {block_size} are not valid")
     g.require(equal(x.shape[-1], K), f"its input {{}} does not have {K} features", x.shape)
@@ -217,7 +217,9 @@ def matmul_nbits(
             zeros = g.unpack_bits(g.reshape(zeros, [N, -(-blocks * bits // 8)]), bits)[:, :blocks]
         zeros = g.reshape(zeros, scales.shape)
         if groups is None:
-            y = g.block_matmul(g.widen(x), packed, scales, zeros, bits, block_size)
+            y = g.block_matmul(
+                g.widen(x), packed, scales, zeros, bits, block_size, coarse=accuracy_level == 4
+            )
         else:
             parameters = (g.take(values, groups[:K], 1) for values in (scales, zeros))
             y = g.widen(x) @ g.swap_last(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, INT64
+from onnxjit.core.limits import MOST_SORTED
 from onnxjit.core.sizes import Size, clamp, equal
 from onnxjit.graph import Tensor
 from onnxjit.graph.suppression import Suppress
@@ -140,6 +141,9 @@ def non_max_suppression(
     batch, classes, count = scores.shape
     for length, wanted in zip(boxes.shape, (batch, count, 4)):
         g.require(equal(length, wanted), message, *shapes)
+    g.require(
+        count <= MOST_SORTED, f"there are {{}} boxes, and the limit is {MOST_SORTED:,}", count
+    )
     first, second = boxes[..., :2], boxes[..., 2:]
     if center_point_box:
         corners = [first - second / 2, first + second / 2]
