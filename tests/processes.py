@@ -8,10 +8,12 @@ import sys
 import traceback
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc")
 MEGABYTE = 1 << 20
+_BALLAST = []
 
 
 def memory():
@@ -23,6 +25,9 @@ def memory():
 def cap_memory(spare):
     import resource
 
+    size = memory()[0]
+    while spare and memory()[0] == size:  # use up what earlier tests have left free in the heap
+        _BALLAST.append(np.empty(MEGABYTE, np.uint8))
     hard = resource.getrlimit(resource.RLIMIT_AS)[1]
     resource.setrlimit(resource.RLIMIT_AS, (memory()[0] + spare if spare else hard, hard))
 

@@ -32,6 +32,11 @@ def _large_integers(x, **_):
     return x.dtype.kind in "iu" and abs(x.astype(float)).sum() >= 2**15
 
 
+def _maximum_may_be_minus_infinity(x, dilations=(1,), **_):
+    steps_over_input = max(dilations) > min(x.shape[2:])
+    return x.dtype.kind == "f" and (np.isneginf(x).any() or steps_over_input)
+
+
 def _nearest_to_symmetric_pixel(_, mode=b"nearest", coordinate_transformation_mode=b"", **__):
     return (mode, coordinate_transformation_mode) == (b"nearest", b"half_pixel_symmetric")
 
@@ -56,6 +61,13 @@ UNSPECIFIED = [
     ("ReduceLogSum ReduceLogSumExp", lambda x, **_: x.dtype.kind in "iu"),
     ("Unique", lambda x, **_: np.isnan(x).any()),
     ("Pow", _power_is_no_integer),
+    # In one order a part of the product overflows, and in another it meets a zero first.
+    (
+        "ReduceProd",
+        lambda x, **_: (
+            x.dtype.kind == "f" and np.log2(np.maximum(abs(x), 1.0), dtype=float).sum() > 127
+        ),
+    ),
 ]
 """Nodes that have no one right answer."""
 
@@ -72,6 +84,10 @@ FAULTS = [
     ("RNN GRU LSTM", _not_finite),
     # It passes over NaN, which NumPy takes for the maximum.
     ("Hardmax MaxPool GlobalMaxPool", lambda x, **_: np.isnan(x).any()),
+    # Its maximum starts from the lowest finite number, which -inf and padding alone never pass.
+    ("MaxPool GlobalMaxPool", _maximum_may_be_minus_infinity),
+    # By the operator's body, -inf is multiplied by zero.
+    ("Mish", lambda x, **_: np.isneginf(x).any()),
     # By the operator's body, infinity less infinity makes the whole row NaN.
     ("Softmax LogSoftmax", _not_finite),
 ]

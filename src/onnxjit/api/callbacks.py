@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import Array, DType, from_numpy
+from onnxjit.core.dtypes import STRING, Array, DType, as_text, from_numpy
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,11 @@ class Callback:
         )
         # Every length is read from what the function returns, and only then compared.
         types = [(_element_type(dtype), [None] * len(shape)) for dtype, shape in declared]
-        results = g.call_python(partial(_call, self.function, attributes), inputs, types)
+        results = g.call_python(
+            partial(_call, self.function, attributes, [x is STRING for x, _ in types]),
+            inputs,
+            types,
+        )
         for result, (_, shape) in zip(results, declared):
             wanted = [found if n is None else n for found, n in zip(result.shape, shape)]
             g.require_shape(result.shape, wanted, "its callback gave the shape {}, not {}")
@@ -40,6 +44,11 @@ def _element_type(dtype: Any) -> DType:
     return dtype if isinstance(dtype, DType) else from_numpy(np.dtype(dtype))
 
 
-def _call(function: Callable[..., Any], attributes: dict[str, Any], *inputs: Array) -> list[Any]:
+def _call(
+    function: Callable[..., Any], attributes: dict[str, Any], are_text: list[bool], *inputs: Array
+) -> list[Any]:
     results = function(*inputs, **attributes)
-    return list(results) if isinstance(results, tuple) else [results]
+    listed = list(results) if isinstance(results, tuple) else [results]
+    for position, (result, is_text) in enumerate(zip(listed, are_text)):
+        listed[position] = as_text(np.asarray(result, object)) if is_text else result
+    return listed

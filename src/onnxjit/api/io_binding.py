@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,38 +22,13 @@ if TYPE_CHECKING:
 _FAILURES: tuple[type[Exception], ...] = (*ERRORS, ValueError)
 
 
-def run_into(
-    session: InferenceSession,
-    feeds: Mapping[str, Any],
-    buffers: Mapping[str, Array | None],
-    options: RunOptions | None,
-) -> list[Any]:
-    """The named results, each in its buffer if it has one. A buffer may also be a feed."""
-    if shared := _shared(feeds, buffers):
-        results = session._run_in_general(
-            session._checked_names(list(buffers)), feeds, options, shared
-        )
-        updated = {name for name, _ in shared}
-        pairs = zip(buffers.items(), results)
-        results = [buffer if x is None and name in updated else x for (name, buffer), x in pairs]
-    else:
-        results = session._run(list(buffers), feeds, options)
-    for (name, buffer), result in zip(buffers.items(), results):
-        if buffer is not None and _form(buffer) != _form(result):
-            raise ValueError(f"output {name!r} is {_form(result)}, but its buffer {_form(buffer)}")
-    for position, buffer in enumerate(buffers.values()):
-        if buffer is not None and buffer is not results[position]:
-            buffer[...], results[position] = results[position], buffer
-    return results
-
-
-def _shared(feeds: Mapping[str, Any], buffers: Mapping[str, Array | None]) -> Shared:
+def _shared(feeds: Mapping[str, Any], buffers: Mapping[str, Array]) -> Shared:
     """The buffers that are exactly one feed each, which a run may then update where they lie."""
     arrays = {name: x for name, x in feeds.items() if isinstance(x, np.ndarray) and x.size}
     starts = {x.ctypes.data: name for name, x in arrays.items()}
     shared = []
     for output, buffer in buffers.items():
-        if buffer is not None and (name := starts.get(buffer.ctypes.data)) is not None:
+        if (name := starts.get(buffer.ctypes.data)) is not None:
             feed = arrays[name]
             plain = buffer.flags.c_contiguous and buffer.flags.writeable and feed.dtype.isnative
             if plain and _form(feed) == _form(buffer) and feed.dtype.kind not in "OUST":
@@ -70,6 +45,13 @@ def _form(value: Any) -> tuple[Any, ...]:
     return (value.dtype, value.shape) if isinstance(value, np.ndarray) else (type(value),)
 
 
+class _Plan(NamedTuple):
+    names: tuple[str, ...]
+    shared: Shared
+    buffers: list[tuple[str, Array]]
+    """The outputs that have one."""
+
+
 class IOBinding:
     def __init__(self, session: InferenceSession) -> None:
         self._session = session
@@ -78,6 +60,8 @@ class IOBinding:
         self._feeds: dict[str, Any] = {}
         self._buffers: dict[str, Array | None] = {}
         self._results: dict[str, Any] = {}
+        self._plan: _Plan | None = None
+        """Until something else is bound."""
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
         if not isinstance(arr_on_cpu, np.ndarray):
@@ -100,7 +84,7 @@ class IOBinding:
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         if name not in self._input_names:
             raise RuntimeError(f"the model has no input {name!r}")
-        self._feeds[name] = ortvalue.value
+        self._feeds[name], self._plan = ortvalue.value, None
 
     def bind_output(
         self,
@@ -119,10 +103,11 @@ class IOBinding:
             raise ValueError("`buffer_ptr` needs `element_type` and `shape`")
         else:
             buffer = array_at(buffer_ptr, shape, numeric_type(element_type))
-        self._buffers[name] = self._results[name] = buffer
+        self.bind_ortvalue_output(name, OrtValue(buffer))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._buffers[name] = self._results[name] = ortvalue.value if ortvalue.is_tensor() else None
+        self._plan = None
 
     def synchronize_inputs(self) -> None:
         """Does nothing: no copy is ever pending."""
@@ -138,17 +123,44 @@ class IOBinding:
         return deepcopy(list(self._results.values()))
 
     def clear_binding_inputs(self) -> None:
-        self._feeds.clear()
+        self._feeds, self._plan = {}, None
 
     def clear_binding_outputs(self) -> None:
-        self._buffers.clear()
-        self._results.clear()
+        self._buffers, self._results, self._plan = {}, {}, None
 
     def _run(self, options: RunOptions | None) -> None:
-        if not self._buffers:
-            raise RuntimeError("Error in execution: At least one output should be requested.")
+        """A buffer may also be a feed."""
+        session, (names, shared, buffers) = self._session, self._plan or self._planned()
         try:
-            results = run_into(self._session, self._feeds, self._buffers, options)
+            if shared:
+                values = session._run_in_general(
+                    session._checked_names(names), self._feeds, options, shared
+                )
+            else:
+                values = session._run(names, self._feeds, options)
+            results = dict(zip(names, values))
+            if buffers:
+                _deliver(results, buffers, shared)
         except _FAILURES as failure:
             raise RuntimeError(f"Error in execution: {detail(failure)}") from failure
-        self._results = dict(zip(self._buffers, results))
+        self._results = results
+
+    def _planned(self) -> _Plan:
+        if not self._buffers:
+            raise RuntimeError("Error in execution: At least one output should be requested.")
+        buffers = {name: x for name, x in self._buffers.items() if x is not None}
+        shared = _shared(self._feeds, buffers) if buffers else ()
+        self._plan = _Plan(tuple(self._buffers), shared, list(buffers.items()))
+        return self._plan
+
+
+def _deliver(results: dict[str, Any], buffers: list[tuple[str, Array]], shared: Shared) -> None:
+    """Into all the buffers or none. A run gives None for one that it has updated in place."""
+    for name, buffer in buffers:
+        if (result := results[name]) is None and name in dict(shared):
+            results[name] = buffer
+        elif _form(buffer) != _form(result):
+            raise ValueError(f"output {name!r} is {_form(result)}, but its buffer {_form(buffer)}")
+    for name, buffer in buffers:
+        if results[name] is not buffer:
+            buffer[...], results[name] = results[name], buffer

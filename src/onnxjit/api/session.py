@@ -103,15 +103,12 @@ class InferenceSession:
                 computed = self._checked_names(output_names or ())
                 break
         for variant, program in self._engine.programs.items():
-            if (
-                program.is_numeric
-                and variant.outputs == computed
-                and not (variant.shared or self._trace)
-            ):
+            if variant.outputs == computed and not (variant.shared or self._trace):
+                feeds = input_feed if program.checks_its_feeds else self._prepared(input_feed)
                 results = (
-                    program.call(input_feed)
+                    program.call(feeds)
                     if run_options is None
-                    else program.call(input_feed, *_controls(run_options))
+                    else program.call(feeds, *_controls(run_options))
                 )
             break
         if type(results) is not list:
@@ -254,11 +251,14 @@ class InferenceSession:
         options: RunOptions | None,
         shared: Shared = (),
     ) -> list[Any]:
-        engine = self._engine
-        feeds = prepare_feeds(feeds, engine.interface.inputs, engine.interface.overridable)
+        engine, feeds = self._engine, self._prepared(feeds)
         through = self._trace.run if self._trace else Program.run
         with self._logging(options):
             return engine.run(feeds, outputs, *_controls(options), shared=shared, through=through)
+
+    def _prepared(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        interface = self._engine.interface
+        return prepare_feeds(feeds, interface.inputs, interface.overridable)
 
     def _check_shapes(self, results: Sequence[Any], options: RunOptions | None) -> None:
         """Warn, once for each output, of a declared shape that a result does not have."""

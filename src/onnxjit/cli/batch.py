@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import track
 
 from onnxjit.cli.common import ModelArgument, _assignments, errors_as_messages
+from onnxjit.cli.output import progress_bar
 
 
 def batch(
@@ -51,15 +51,15 @@ def batch(
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address is None:
             options["num_cpus"] = workers * threads or None
-        rows, console = file.metadata.num_rows, Console(stderr=True)
-        with job.claiming(out), connected(address, **options):
-            results = track(
-                job.predictions(job.batches(file, batch_size), make, threads, workers),
-                "Running",
-                total=-(-rows // batch_size),
-                console=console,
-                transient=True,
-                disable=not console.is_terminal,
-            )
-            job.write_parts(results, out)
+        rows = file.metadata.num_rows
+        with job.claiming(out), connected(address, **options), progress_bar("Running") as show:
+            results = job.predictions(job.batches(file, batch_size), make, threads, workers)
+            job.write_parts(_counted(results, -(-rows // batch_size), show), out)
     typer.echo(f"Wrote {rows} rows to {out}")
+
+
+def _counted(items: Iterable[Any], total: int, show: Callable[[int, int], None]) -> Iterator[Any]:
+    show(0, total)
+    for done, item in enumerate(items, 1):
+        yield item
+        show(done, total)

@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from onnxjit.api.options import GraphOptimizationLevel, SessionOptions
 from onnxjit.api.session import InferenceSession
-from onnxjit.cli.output import printable
+from onnxjit.cli.output import printable, progress_bar
 from onnxjit.core.dtypes import Array
 from onnxjit.core.errors import ERRORS, detail
 from onnxjit.core.extras import MissingExtra
@@ -77,17 +75,8 @@ def errors_as_messages() -> Iterator[None]:
 @contextmanager
 def compiling(model: Path, options: SessionOptions) -> Iterator[InferenceSession]:
     """A session whose compilations show a progress bar, if there is a terminal to show it on."""
-    console = Console(stderr=True)
-    columns = TextColumn("Compiling"), BarColumn(), MofNCompleteColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield InferenceSession(
-            model,
-            options,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
-        )
+    with progress_bar("Compiling") as show:
+        yield InferenceSession(model, options, progress=show)
 
 
 def require_folder_for(file: Path | None) -> None:

@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from onnxjit.cache.store import Store
 from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.emitter import emit
-from onnxjit.compiler.finishers import split_finishers
 from onnxjit.compiler.in_place import update_in_place
 from onnxjit.compiler.lowering import lower
 from onnxjit.core.background import background
@@ -36,7 +35,6 @@ def compile_function(
     `progress` is told how many routines are done, and of how many. `inspect` sees each kernel.
     """
     function, in_place = update_in_place(function, shared) if shared else (function, [])
-    function, finishers = split_finishers(function)
     objects: dict[str, Future[bytes]] = {}
     with background("onnxjit-llvm") as start:
 
@@ -48,7 +46,7 @@ def compile_function(
                         inspect(routine)
 
         image, needed = emit(lower(function, target, constants, reduced=reduced), target, submit)
-        image.finishers, image.in_place = finishers, in_place
+        image.in_place = in_place
         arrays = constants.prepare(list(needed), passing=store is not None)
         image.constants = dict(zip(needed.values(), arrays))
         for name, code in objects.items():

@@ -108,7 +108,7 @@ FLOAT8_E8M0 = DType("float8_e8m0fnu", "float", 8, Encoding(8, 0, 127, "nan", sig
 FLOAT6_E2M3 = DType("float6_e2m3fn", "float", 6, Encoding(2, 3, 1, "none"))
 FLOAT6_E3M2 = DType("float6_e3m2fn", "float", 6, Encoding(3, 2, 3, "none"))
 FLOAT4_E2M1 = DType("float4_e2m1fn", "float", 4, Encoding(2, 1, 1, "none"))
-# Generated code sees Python objects as 64-bit handles. Equal strings share a handle.
+# Generated code sees Python objects as handles, which are their addresses. It only moves them.
 STRING = DType("string", "handle", 64)
 OBJECT = DType("object", "handle", 64)
 
@@ -129,3 +129,9 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
 
 def integer(bits: int, *, signed: bool = True) -> DType:
     return _BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
+
+
+def as_text(array: Array) -> Array:
+    """Of Python's own `str`, which is all that generated code takes for a string."""
+    texts = (x.decode() if isinstance(x, bytes) else str(x) for x in array.ravel().tolist())
+    return np.fromiter(texts, object, array.size).reshape(array.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from onnxjit.core.dtypes import DType
 
@@ -24,16 +25,16 @@ class Port:
     unproven: Declared | None = None
     """An output's declared shape, if results may not have it."""
 
-    @property
+    @cached_property
     def is_tensor(self) -> bool:
         return self.type.startswith("tensor(")
 
-    @property
+    @cached_property
     def is_sequence(self) -> bool:
         """Of tensors. Maps, and sequences of them, are opaque objects."""
         return self.type.startswith("seq(tensor(")
 
-    @property
+    @cached_property
     def is_optional(self) -> bool:
         return self.type.startswith("optional(")
 

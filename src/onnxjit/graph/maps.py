@@ -72,7 +72,12 @@ class Cast(IndexedOp):
     def fold(self, *inputs: Tensor) -> Array | None:
         [x] = inputs
         if x.op.is_static:
-            return super().fold(x)
+            value = self.evaluate(x.value)
+            # The next step of a formula must find what was rounded, as it does at run time.
+            rounds = (
+                self.reason == "arithmetic" and self.dtype.is_float and (value != x.value).any()
+            )
+            return None if rounds else np.asarray(value)
         if self.dtype is BOOL:
             return np.asarray(
                 np.frompyfunc(lambda n: 1 - equal(n, 0).as_size(), 1, 1)(x.value), object

@@ -102,7 +102,7 @@ SCALARS = {
         np.less_equal, _ORDERED, lambda a, b: as_condition(a <= b).as_size(), is_test=True
     ),
     "equal": Scalar(
-        np.equal, _ANY, lambda a, b: equal(a, b).as_size(), is_test=True, commutes=True
+        np.equal, _ORDERED, lambda a, b: equal(a, b).as_size(), is_test=True, commutes=True
     ),
     "copy_sign": Scalar(np.copysign, _FLOATS),
     "is_nan": Scalar(np.isnan, _FLOATS, is_test=True),

@@ -1,7 +1,7 @@
 """The driver as a built-in Python function, itself generated code.
 
-It reads the feeds' addresses and shapes from NumPy's structures, releases the GIL for the run,
-and wraps the results' blocks as arrays. It uses only the stable parts of the two C interfaces.
+It takes the feeds, releases the GIL for the run, takes it back for the steps that are Python's,
+and makes arrays of the results.
 """
 
 from __future__ import annotations
@@ -10,43 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT32, INT64, DType
-from onnxjit.dsl import External, Pointer, Value
-from onnxjit.native import heap, pool, system
+from onnxjit.core.dtypes import INT32, INT64
+from onnxjit.dsl import Pointer, Value
+from onnxjit.native import arrays, heap, pool, system
+from onnxjit.native.arrays import ArrayObject, Holding, Interpreter, Ports, drop, held, python
 from onnxjit.native.driver import Frame, Status, drive
 from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
 from onnxjit.native.watch import Watch
-
-MOST_AXES = 64
-_EQUAL = 2
-_C_CONTIGUOUS = 0x1
-_PLAIN_ARRAY = 0x501  # contiguous, aligned and writeable
-_ARRAY_TYPE, _NEW_FROM_DESCR, _SET_BASE_OBJECT = (
-    2,
-    94,
-    282,
-)  # positions in NumPy's table of functions
-
-
-class ArrayObject(Record):
-    head = Field(object.__basicsize__ // 8 - 1)
-    type = Word()
-    data = Word()
-    rank = Field()
-    shape = Word()
-    strides = Word()
-    base = Word()
-    dtype = Word()
-    flags = Field()
-
-
-class Port(Record):
-    """An input or an output. The registers of its lengths follow it."""
-
-    name = Word()
-    dtype = Word()
-    address = Word()
-    rank = Word()
 
 
 class Descriptor(Record):
@@ -55,17 +25,24 @@ class Descriptor(Record):
     code = Word()
     registers = Word()
     register_count = Word()
-    inputs = Word()
-    input_count = Word()
-    outputs = Word()
-    output_count = Word()
+    inputs = Field(Ports.words)
+    outputs = Field(Ports.words)
     blocks = Word()
     block_count = Word()
+    steps = Word()
     runs = Word()
     """The address of the count of runs, which the session's seed follows."""
-    numpy = Word()
-    main_thread = Word()
-    """The address of the identity of the thread that handles signals."""
+    interpreter = Word()
+
+
+class Step(Record):
+    """A call from the program to Python."""
+
+    function = Word()
+    refuse = Word()
+    """A function that raises, given results that do not suit the outputs."""
+    inputs = Field(Ports.words)
+    outputs = Field(Ports.words)
 
 
 class Controls(Record):
@@ -73,163 +50,172 @@ class Controls(Record):
     profile = Word()
 
 
-def _python(name: str, *arguments: Value | Pointer | int, returns: DType | None = INT64) -> Value:
-    words = [x.integer if isinstance(x, Pointer) else x for x in arguments]
-    return External(name, (INT64,) * len(words), returns)(*words)
-
-
-def _ports(first: Value, count: Value) -> Iterator[tuple[Value, Port, Pointer]]:
-    cursor = dsl.Variable(first)
-    for number in dsl.loop(dsl.as_size(count)):
-        port = Port(cursor.value)
-        yield dsl.value_of(number), port, port.pointer + Port.words
-        cursor.value += 8 * (Port.words + port.rank)
+class _Host(Record):
+    descriptor = Word()
+    kept = Word()
+    """Zero, or a list of the objects that steps have made, to keep them alive."""
 
 
 @dsl.subroutine(INT64, WORDS, INT64, returns=INT64)
 def call(owner: Value, arguments: Pointer, count: Value) -> Value:
-    """`call(feeds[, controls[, host]])`, where `owner` and `controls` are arrays of those records.
+    """`call(feeds[, controls])`, where `owner` and `controls` are arrays of those records.
 
-    It returns the list of results; or None if the feeds are not exactly the arrays that the
-    program takes; or, if the run stopped early, its registers as bytes. What a signal's handler or
-    `host(frame, number)` raises, it raises.
+    It returns the list of results; or None if the feeds do not suit the program; or, if the run
+    stopped early, its registers as bytes. What a signal's handler or a step raises, it raises.
     """
     program, feeds = Descriptor(ArrayObject(owner).data), arguments[0]
-    with dsl.when(_python("PyDict_Size", feeds).differs(program.input_count)):
-        _python("PyErr_Clear", returns=None)
-        dsl.give(_none())
+    interpreter, inputs = Interpreter(program.interpreter), Ports(program.inputs)
+    with dsl.when(python("PyDict_Size", feeds).differs(inputs.count)):
+        python("PyErr_Clear", returns=None)
+        dsl.give(held(interpreter.none))
     size = 8 * program.register_count
-    registers = Pointer(system.malloc(size + 8 * program.input_count), INT64)
+    registers = Pointer(system.malloc(size + 8 * inputs.count), INT64)
     with dsl.when(registers.integer.equals(0)):
-        dsl.give(_python("PyErr_NoMemory"))
+        dsl.give(python("PyErr_NoMemory"))
     system.memcpy(registers, program.registers, size)
-    frame, arrays = Frame(registers), registers + program.register_count
-    _read_feeds(program, feeds, registers, arrays)
-    watch = Watch(pool.Crew(frame.crew).watch)
-    with dsl.when(count > 1):
-        controls = Controls(ArrayObject(arguments[1]).data)
-        watch.cancel, frame.profile = controls.cancel, controls.profile
-    with dsl.when(count > 2):
-        frame.host, frame.host_state = _call_host.address().integer, arguments[2]
-    frame.run_number, frame.seed = words_at(program.runs)[0], words_at(program.runs)[1]
-    words_at(program.runs)[0] = frame.run_number + 1
-    handles_signals = _python("PyThread_get_thread_ident", returns=INT32).equals(
-        Pointer.at(program.main_thread, INT32)[0]
-    )
-    watch.poll = dsl.select(handles_signals, _check_signals.address().integer, 0)
-
-    for number in dsl.loop(dsl.as_size(program.input_count)):  # another thread may empty the dict
-        _python("Py_IncRef", arrays[number], returns=None)
-    thread = _python("PyEval_SaveThread")
-    drive(registers, program.code)
-    _python("PyEval_RestoreThread", thread, returns=None)
-    for number in dsl.loop(dsl.as_size(program.input_count)):
-        _python("Py_DecRef", arrays[number], returns=None)
-
-    result = dsl.Variable(word(0))
-    with dsl.when(frame.status.equals(Status.DONE)):
-        result.value = _wrap_results(program, registers)
-    raised = frame.status.equals(Status.INTERRUPTED) | frame.status.equals(Status.HOST_FAILED)
-    with dsl.when(frame.status.differs(Status.DONE) & ~raised):
-        result.value = _python("PyBytes_FromStringAndSize", registers, size)
-    for number in dsl.loop(dsl.as_size(program.block_count)):
-        heap.release(registers[words_at(program.blocks)[number]])
+    frame, references = Frame(registers), registers + program.register_count
+    taken, result = _take_feeds(program, feeds, registers, references), dsl.Variable(word(0))
+    with dsl.when(taken < inputs.count), dsl.when(python("PyErr_Occurred").equals(0)):
+        result.value = held(interpreter.none)
+    with dsl.when(taken.equals(inputs.count)):
+        with dsl.when(count > 1):
+            controls = Controls(ArrayObject(arguments[1]).data)
+            Watch(pool.Crew(frame.crew).watch).cancel = controls.cancel
+            frame.profile = controls.profile
+        result.value = _run(program, registers)
+    for number in dsl.loop(dsl.as_size(taken)):
+        drop(references[number])
     system.free(registers)
     return result.value
 
 
-def _none() -> Value:
-    empty = dsl.local(INT64, 1)
-    empty[0] = 0
-    return External("Py_BuildValue", (dsl.ADDRESS,), INT64)(empty)
-
-
-def _read_feeds(program: Descriptor, feeds: Value, registers: Pointer, arrays: Pointer) -> None:
-    def give_up_unless(usable: Value) -> None:
-        with dsl.when(~usable):
-            system.free(registers)
-            dsl.give(_none())
-
-    for number, port, lengths in _ports(program.inputs, program.input_count):
-        arrays[number] = found = _python("PyDict_GetItem", feeds, port.name)
-        give_up_unless(found.differs(0))
-        array = ArrayObject(found)
-        give_up_unless(array.type.equals(words_at(program.numpy)[_ARRAY_TYPE]))
-        rank, flags = (dsl.cast(field.to(INT32)[0], INT64) for field in (array.rank, array.flags))
-        give_up_unless(rank.equals(port.rank) & (flags & _C_CONTIGUOUS).differs(0))
-        with dsl.when(array.dtype.differs(port.dtype)):  # an unpickled array has a copy of its type
-            give_up_unless(
-                _python(
-                    "PyObject_RichCompareBool", array.dtype, port.dtype, _EQUAL, returns=INT32
-                ).equals(1)
+def _take_feeds(
+    program: Descriptor, feeds: Value, registers: Pointer, references: Pointer
+) -> Value:
+    """How many of them suited their ports, before the first that did not."""
+    taken = dsl.Variable(word(0))
+    for number, port in Ports(program.inputs):
+        feed = python("PyDict_GetItem", feeds, port.name)
+        with dsl.when(taken.value.equals(number) & feed.differs(0)):
+            references[number] = found = arrays.taken(
+                program.interpreter, port.pointer, registers, held(feed), 0
             )
-        registers[port.address] = array.data
-        for axis in dsl.loop(dsl.as_size(rank)):
-            registers[lengths[axis]] = words_at(array.shape)[axis]
+            drop(feed)
+            with dsl.when(found.differs(0)):
+                registers[port.address] = arrays.data_of(port, references + number)
+                taken.value += 1
+    return taken.value
 
 
-def _wrap_results(program: Descriptor, registers: Pointer) -> Value:
-    """A list of arrays that own the blocks, or zero with Python's exception set."""
-    numpy, shape = words_at(program.numpy), dsl.local(INT64, MOST_AXES)
-    results = dsl.Variable(_python("PyList_New", program.output_count))
-    for number, port, lengths in _ports(program.outputs, program.output_count):
-        with dsl.when(results.value.differs(0)):
-            for axis in dsl.loop(dsl.as_size(port.rank)):
-                shape[axis] = registers[lengths[axis]]
-            block, owner = registers[port.address], dsl.Variable(word(0))
-            _python("Py_IncRef", port.dtype, returns=None)
-            array = dsl.call_address(
-                numpy[_NEW_FROM_DESCR],
-                INT64,
-                numpy[_ARRAY_TYPE],
-                port.dtype,
-                port.rank,
-                shape,
-                0,
-                block,
-                _PLAIN_ARRAY,
-                0,
-            )
-            with dsl.when(array.differs(0)):
-                _python("PyList_SetItem", results.value, number, array, returns=INT32)
-                owner.value = _python("PyCapsule_New", block, 0, _drop_capsule.address())
-            with dsl.when(owner.value.differs(0)):
-                registers[port.address] = 0
-                dsl.call_address(numpy[_SET_BASE_OBJECT], INT32, array, owner.value)
-            with dsl.when(owner.value.equals(0)):
-                _python("Py_DecRef", results.value, returns=None)
-                results.value = word(0)
-    return results.value
+def _run(program: Descriptor, registers: Pointer) -> Value:
+    frame, host, runs = Frame(registers), _Host(dsl.local(INT64, 2)), words_at(program.runs)
+    host.descriptor, host.kept = program.pointer.integer, 0
+    frame.host, frame.host_state = _call_host.address().integer, host.pointer.integer
+    frame.run_number, frame.seed = runs[0], runs[1]
+    runs[0] = frame.run_number + 1
+    main_thread = (words_at(program.interpreter) + Interpreter.main_thread).to(INT32)[0]
+    handles_signals = python("PyThread_get_thread_ident", returns=INT32).equals(main_thread)
+    watch = Watch(pool.Crew(frame.crew).watch)
+    watch.poll = dsl.select(handles_signals, _check_signals.address().integer, 0)
+
+    thread = python("PyEval_SaveThread")
+    drive(registers, program.code)
+    python("PyEval_RestoreThread", thread, returns=None)
+
+    result = dsl.Variable(word(0))
+    with dsl.when(frame.status.equals(Status.DONE)):
+        result.value = _gathered("PyList", program, Ports(program.outputs), registers, spare=True)
+    raised = frame.status.equals(Status.INTERRUPTED) | frame.status.equals(Status.HOST_FAILED)
+    with dsl.when(frame.status.differs(Status.DONE) & ~raised):
+        result.value = python("PyBytes_FromStringAndSize", registers, 8 * program.register_count)
+    for number in dsl.loop(dsl.as_size(program.block_count)):
+        heap.release(registers[words_at(program.blocks)[number]])
+    drop(host.kept)
+    return result.value
 
 
-@dsl.subroutine(INT64)
-def _drop_capsule(capsule: Value) -> None:
-    heap.release(_python("PyCapsule_GetPointer", capsule, 0))
+def _gathered(
+    kind: str, program: Descriptor, ports: Ports, registers: Pointer, *, spare: bool
+) -> Value:
+    """A list or a tuple of what the ports hold, or zero with Python's exception set."""
+    items = dsl.Variable(python(f"{kind}_New", ports.count))
+    for number, port in ports:
+        with dsl.when(items.value.differs(0)):
+            item = arrays.given(program.interpreter, port.pointer, registers, int(spare))
+            python(f"{kind}_SetItem", items.value, number, item, returns=INT32)
+            with dsl.when(item.equals(0)):
+                drop(items.value)
+                items.value = word(0)
+    return items.value
 
 
 @dsl.subroutine(returns=INT64)
 def _check_signals() -> Value:
     """Python's handler for Ctrl-C only runs when asked to."""
     with _holding_the_gil():
-        raised = _python("PyErr_CheckSignals", returns=INT32)
+        raised = python("PyErr_CheckSignals", returns=INT32)
     return dsl.cast(raised, INT64)
 
 
 @dsl.subroutine(WORDS, INT64, returns=INT64)
-def _call_host(frame: Pointer, number: Value) -> Value:
+def _call_host(registers: Pointer, number: Value) -> Value:
     """A callback of ctypes would swallow a KeyboardInterrupt that comes as the function begins."""
+    program = Descriptor(_Host(Frame(registers).host_state).descriptor)
+    step = Step(program.steps + 8 * Step.words * number)
+    status = dsl.Variable(word(Status.OUT_OF_MEMORY))
     with _holding_the_gil():
-        arguments, result = dsl.local(INT64, 2), dsl.Variable(word(0))
-        arguments[0], arguments[1] = (_python("PyLong_FromLongLong", x) for x in (frame, number))
-        with dsl.when(arguments[0].differs(0) & arguments[1].differs(0)):
-            result.value = _python("PyObject_Vectorcall", Frame(frame).host_state, arguments, 2, 0)
-        for reference in arguments[0], arguments[1], result.value:
-            _python("Py_DecRef", reference, returns=None)
-    return dsl.cast(result.value.equals(0), INT64)
+        arguments = _gathered("PyTuple", program, Ports(step.inputs), registers, spare=False)
+        with dsl.when(arguments.differs(0)):
+            results = python("PyObject_CallObject", step.function, arguments)
+            status.value = word(Status.HOST_FAILED)
+            with dsl.when(results.differs(0)):
+                status.value = _take_results(program, step, results, registers)
+            drop(results, arguments)
+        with dsl.when(status.value.equals(Status.OUT_OF_MEMORY)):
+            python("PyErr_Clear", returns=None)
+    return status.value
+
+
+def _take_results(program: Descriptor, step: Step, results: Value, registers: Pointer) -> Value:
+    """Copy a step's list of results to their blocks, and give a `Status`."""
+    outputs, holder = Ports(step.outputs), dsl.local(INT64, 1)
+    is_whole = python("PyList_Size", results).equals(outputs.count)
+    status = dsl.Variable(dsl.select(is_whole, word(Status.DONE), Status.HOST_FAILED))
+    for number, port in outputs:
+        with dsl.when(status.value.equals(Status.DONE)):
+            item = python("PySequence_GetItem", results, number)
+            holder[0], status.value = 0, word(Status.HOST_FAILED)
+            with dsl.when(item.differs(0)):
+                holder[0] = arrays.taken(program.interpreter, port.pointer, registers, item, 1)
+            with dsl.when(holder[0].differs(0)):
+                is_stored = _store(port, holder, registers)
+                status.value = dsl.select(is_stored, word(Status.DONE), Status.OUT_OF_MEMORY)
+            drop(item, holder[0])
+    with dsl.when(status.value.equals(Status.HOST_FAILED) & python("PyErr_Occurred").equals(0)):
+        holder[0] = results
+        drop(python("PyObject_Vectorcall", step.refuse, holder, 1, 0))
+    return status.value
+
+
+def _store(port: arrays.Port, holder: Pointer, registers: Pointer) -> Value:
+    frame, size = Frame(registers), port.count(registers) * port.item_bytes
+    process, host = pool.Process(pool.Crew(frame.crew).process), _Host(frame.host_state)
+    block = heap.reserve(process.heap, registers + port.address, size, 1)
+    is_stored = dsl.Variable(block.differs(0))
+    with dsl.when(is_stored.value):
+        system.memcpy(block, arrays.data_of(port, holder), size)
+        with dsl.when(port.holding.differs(Holding.NUMBERS)):
+            with dsl.when(host.kept.equals(0)):
+                host.kept = python("PyList_New", 0)
+            is_stored.value = host.kept.differs(0)
+            with dsl.when(is_stored.value):
+                failed = python("PyList_Append", host.kept, holder[0], returns=INT32)
+                is_stored.value = failed.equals(0)
+    return is_stored.value
 
 
 @contextmanager
 def _holding_the_gil() -> Iterator[None]:
-    state = dsl.cast(_python("PyGILState_Ensure", returns=INT32), INT64)
+    state = dsl.cast(python("PyGILState_Ensure", returns=INT32), INT64)
     yield
-    _python("PyGILState_Release", state, returns=None)
+    python("PyGILState_Release", state, returns=None)

@@ -67,7 +67,7 @@ class Frame(Record):
     profile = Word()
     """The address of a start, a duration and a count for each launch, or zero."""
     host = Word()
-    """`int64 (int64 *frame, int64 number)`, which gives zero for success."""
+    """`int64 (int64 *frame, int64 number)`, which gives a `Status`."""
     host_state = Word()
     """For `host` to use as it likes."""
     arguments = Word()
@@ -213,10 +213,7 @@ class _Machine:
     def call_host(self) -> int:
         pool.dismiss(self.crew.pointer)
         self.cycles.value = word(0)
-        self.fail_if(
-            dsl.call_address(self.frame.host, INT64, self.registers, self.number(0)).differs(0),
-            Status.HOST_FAILED,
-        )
+        self.status.value = dsl.call_address(self.frame.host, INT64, self.registers, self.number(0))
         return 2
 
     def finish(self) -> int:

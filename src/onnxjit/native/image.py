@@ -68,7 +68,5 @@ class Image:
     launches: dict[int, LaunchSite] = field(default_factory=dict)
     """By position in the code, and in the order that profiles list them."""
     host_calls: list[HostCall] = field(default_factory=list)
-    finishers: dict[int, Callable[[Array], Sequence[Any]]] = field(default_factory=dict)
-    """Python steps that turn an output into an object. After the run they cost less than in it."""
     in_place: list[int] = field(default_factory=list)
     """The outputs that a run writes into an input's memory, and gives as None."""

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import repeat
+from typing import Any, NoReturn
 
 import numpy as np
 
-from onnxjit.core.dtypes import INT64, STRING, Array, DType
+from onnxjit.core.dtypes import OBJECT, STRING, Array
 from onnxjit.core.errors import ERRORS, Fail, InvalidArgument, RuntimeException, error
 from onnxjit.core.sizes import describe
 from onnxjit.native import loader, pool
+from onnxjit.native.arrays import Holding
 from onnxjit.native.assembler import UNSET
-from onnxjit.native.binding import Controls, Descriptor
+from onnxjit.native.binding import Descriptor
 from onnxjit.native.driver import Frame, Status
-from onnxjit.native.handles import Handles
 from onnxjit.native.image import HostCall, Image, Slot
 from onnxjit.native.runtime import runtime
 
-_LOWEST_ADDRESS = 8
-_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS)).cast("B")
-_NO_CONTROLS = np.zeros(Controls.words, np.int64)
+_HOLDINGS = {STRING: Holding.TEXT, OBJECT: Holding.OBJECT}
 
 
 @dataclass(frozen=True)
@@ -34,28 +32,6 @@ class Mismatch:
     """The sizes that the run had found by then."""
     loop: str | None = None
     """The innermost loop that it was in."""
-
-
-def _native(dtype: DType) -> np.dtype[Any]:
-    return (INT64 if dtype.kind == "handle" else dtype).numpy
-
-
-def _view(address: int, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    return np.ndarray(shape, dtype, _MEMORY, max(address - _LOWEST_ADDRESS, 0))
-
-
-def _finished_call(
-    native: Callable[..., Any], image: Image, handles: Handles, *arguments: Any
-) -> Any:
-    if isinstance(results := native(*arguments), list):
-        for position, slot in enumerate(image.outputs):
-            if slot.dtype.kind == "handle":
-                results[position] = handles.decode(results[position], slot.dtype)
-        for position in image.in_place:
-            results[position] = None
-        for position, finish in image.finishers.items():
-            [results[position]] = finish(results[position])
-    return results
 
 
 class Program:
@@ -69,8 +45,8 @@ class Program:
     ) -> None:
         """`runs` holds the count of runs and the seed, which the variants of a model share."""
         self.image, self._names = image, tuple(input_names)
-        self._library, self._handles = loader.load(image.objects), Handles()
-        self._kept: list[Array] = [runs]
+        self._library = loader.load(image.objects)
+        self._kept: list[object] = [runs]
         shared = runtime()
         registers = np.array(image.registers, np.int64)
         for name, register in image.kernels.items():
@@ -82,46 +58,32 @@ class Program:
             threads or shared.process[pool.Process.processors], pool.MOST_THREADS
         )
         registers[Frame.crew + pool.Crew.patience] = pool.PATIENCE * spinning
+        steps = [number for step in image.host_calls for number in self._step(step)]
         descriptor = np.zeros(Descriptor.words, np.int64)
-        for position, value in {
-            Descriptor.code: self._keep(np.array(image.code, np.int64)),
-            Descriptor.registers: self._keep(registers),
-            Descriptor.register_count: len(registers),
+        for position, words in {
+            Descriptor.code: [self._table(image.code)],
+            Descriptor.registers: [self._keep(registers), len(registers)],
             Descriptor.inputs: self._ports(image.inputs, map(id, self._names)),
-            Descriptor.input_count: len(image.inputs),
-            Descriptor.outputs: self._ports(image.outputs, [0] * len(image.outputs)),
-            Descriptor.output_count: len(image.outputs),
-            Descriptor.blocks: self._keep(np.array(image.blocks, np.int64)),
-            Descriptor.block_count: len(image.blocks),
-            Descriptor.runs: runs.ctypes.data,
-            Descriptor.numpy: shared.numpy,
-            Descriptor.main_thread: shared.main_thread.ctypes.data,
+            Descriptor.outputs: self._ports(image.outputs),
+            Descriptor.blocks: [self._table(image.blocks), len(image.blocks)],
+            Descriptor.steps: [self._table(steps)],
+            Descriptor.runs: [runs.ctypes.data],
+            Descriptor.interpreter: [shared.interpreter.ctypes.data],
         }.items():
-            descriptor[position] = value
-        self._native = shared.function_for(descriptor)
-        plain_outputs = not image.finishers and all(
-            slot.dtype.kind != "handle" for slot in image.outputs
-        )
-        self.call = (
-            self._native
-            if plain_outputs
-            else partial(_finished_call, self._native, image, self._handles)
-        )
-        """See `binding.call`. Hold the program while it runs, and use it only if `is_numeric`."""
-        self.is_numeric = not image.host_calls and all(
-            slot.dtype.kind != "handle" for slot in image.inputs
-        )
+            descriptor[position:][: len(words)] = words
+        self.call = shared.function_for(descriptor)
+        """See `binding.call`. Hold the program while it runs."""
+        self.checks_its_feeds = all(slot.dtype is not OBJECT for slot in image.inputs)
+        """If not, it takes a sequence or a map on trust."""
 
     def run(self, feeds: Mapping[str, Any], *controls: Array) -> list[Any] | Mismatch:
-        """Run on contiguous arrays of the right types. An OBJECT is the Python object itself."""
-        handles = Handles(self._handles)
-        pairs = zip(self._names, self.image.inputs)
-        encoded = {name: handles.encode(feeds[name], slot.dtype) for name, slot in pairs}
-        arguments = encoded, *(controls or [_NO_CONTROLS]), partial(self._serve, handles)
-        results = _finished_call(self._native, self.image, handles, *arguments)
-        if isinstance(results, list):
-            return results
-        return Mismatch({}) if results is None else self.explain(results)
+        """An OBJECT is the Python object itself."""
+        results = self.call({name: feeds[name] for name in self._names}, *controls)
+        if not isinstance(results, list):
+            return Mismatch({}) if results is None else self.explain(results)
+        for position in self.image.in_place:
+            results[position] = None
+        return results
 
     def raise_unless_guarded(self, snapshot: bytes) -> None:
         """Only a run that a guard stopped is worth another try: a cancelled one would start over."""
@@ -162,49 +124,56 @@ class Program:
         )
         raise error(RuntimeException, next((f"{site.origins[0]}: " for site in later), "") + reason)
 
-    def _serve(self, handles: Handles, frame: int, number: int) -> None:
-        """Run one of the program's steps in Python."""
-        step: HostCall = self.image.host_calls[number]
-        registers = _MEMORY[frame - _LOWEST_ADDRESS :][: 8 * len(self.image.registers)].cast("q")
-
-        def read(slot: Slot) -> Any:
-            shape = [registers[length] for length in slot.lengths]
-            array = _view(registers[slot.address], shape, _native(slot.dtype))
-            return handles.decode(array.copy(), slot.dtype)
-
-        try:
-            results = step.function(*map(read, step.inputs))
-            for slot, result in zip(step.outputs, results, strict=True):
-                array = handles.encode(result, slot.dtype)
-                if array.ndim != len(slot.lengths):
-                    raise ValueError(f"a result has rank {array.ndim}, not {len(slot.lengths)}")
-                for register, length in zip(slot.lengths, array.shape):
-                    registers[register] = length
-                block = runtime().reserve(frame + 8 * slot.address, array.nbytes)
-                _view(block, array.shape, array.dtype)[...] = array
-        except ERRORS:
-            raise
-        except Exception as failure:
-            kind = RuntimeException if isinstance(failure, MemoryError) else InvalidArgument
-            raise error(kind, f"{step.origin}: {failure}") from failure
-
     def _constant(self, array: Array) -> Array:
-        return self._handles.encode(array, STRING) if array.dtype == object else array
+        """The image keeps the strings alive."""
+        if array.dtype != object:
+            return array
+        return np.fromiter(map(id, array.flat), np.int64, array.size)
 
     def _keep(self, array: Array) -> int:
         self._kept.append(array)
         return int(array.ctypes.data)
 
-    def _ports(self, slots: Iterable[Slot], names: Iterable[int]) -> int:
-        words = [
-            number
-            for slot, name in zip(slots, names)
-            for number in (
-                name,
-                id(_native(slot.dtype)),
-                slot.address,
-                len(slot.lengths),
-                *slot.lengths,
-            )
-        ]
+    def _table(self, words: Sequence[int]) -> int:
         return self._keep(np.array(words, np.int64))
+
+    def _ports(self, slots: Sequence[Slot], names: Iterable[int] = repeat(0)) -> list[int]:
+        """The words of `arrays.Ports`."""
+        words: list[int] = []
+        for slot, name in zip(slots, names):
+            dtype, holding = slot.dtype, _HOLDINGS.get(slot.dtype, Holding.NUMBERS)
+            words += name, holding, id(dtype.numpy), dtype.itemsize, slot.address
+            words += len(slot.lengths), *slot.lengths
+        return [self._table(words), len(slots)]
+
+    def _step(self, step: HostCall) -> list[int]:
+        """The words of `binding.Step`."""
+        functions = partial(_serve, step), partial(_refuse, step)
+        self._kept.append(functions)
+        return [*map(id, functions), *self._ports(step.inputs), *self._ports(step.outputs)]
+
+
+def _serve(step: HostCall, *inputs: Any) -> list[Any]:
+    try:
+        return [*step.function(*inputs)]
+    except ERRORS:
+        raise
+    except Exception as failure:
+        raise _blamed(step, failure) from failure
+
+
+def _refuse(step: HostCall, results: list[Any]) -> NoReturn:
+    try:
+        for slot, result in zip(step.outputs, results, strict=True):
+            if slot.dtype is not OBJECT:
+                rank = np.asarray(result, slot.dtype.numpy).ndim
+                if rank != len(slot.lengths):
+                    raise ValueError(f"a result has rank {rank}, not {len(slot.lengths)}")
+        raise TypeError("a result that should be text is not")
+    except Exception as failure:
+        raise _blamed(step, failure) from failure
+
+
+def _blamed(step: HostCall, failure: Exception) -> Exception:
+    kind = RuntimeException if isinstance(failure, MemoryError) else InvalidArgument
+    return error(kind, f"{step.origin}: {failure}")

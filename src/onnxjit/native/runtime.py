@@ -15,6 +15,7 @@ from onnxjit.cache.store import Store, key_of
 from onnxjit.core import locks
 from onnxjit.core.dtypes import Array
 from onnxjit.native import binding, heap, loader, pool, system
+from onnxjit.native.arrays import Interpreter
 from onnxjit.native.host import host
 
 _FAST_CALL = 0x80
@@ -49,30 +50,42 @@ def _compiled() -> tuple[list[str], dict[str, bytes]]:
         return code
     from onnxjit.native import llvm
 
-    routines = [entry.routine(host()) for entry in (binding.call, heap.reserve, heap.trim)]
+    routines = [entry.routine(host()) for entry in (binding.call, heap.trim)]
     code = [routine.name for routine in routines], llvm.compile_all(routines, host())
     if store:
         store.put("kernel", key, pickle.dumps(code))
     return code
 
 
+def _interpreter() -> Array:
+    table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    opened = _python_function("PyCapsule_GetPointer", _WORD, ctypes.py_object, _WORD)
+    words = np.zeros(Interpreter.words, np.uint64)
+    for position, value in {
+        Interpreter.numpy: opened(table, 0),
+        Interpreter.list_type: id(list),
+        Interpreter.text_type: id(str),
+        Interpreter.exception_type: id(Exception),
+        Interpreter.empty_text: id(""),
+        Interpreter.none: id(None),
+        Interpreter.main_thread: threading.main_thread().ident,
+    }.items():
+        words[position] = value
+    return words
+
+
 class Runtime:
     def __init__(self) -> None:
         entries, objects = _compiled()
         self._library = loader.load(objects)
-        call, reserve, trim = (self._library.addresses[name] for name in entries)
+        call, trim = (self._library.addresses[name] for name in entries)
         self._method = _MethodDefinition(b"run", call, _FAST_CALL, None)
-        self._reserve = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD, _WORD, _WORD)(reserve)
         self._trim = ctypes.CFUNCTYPE(None, _WORD, _WORD, _WORD)(trim)
         self.process = aligned_empty(pool.Process.words, np.int64, 128)
         self.process[:] = 0
         self.process[pool.Process.processors] = min(system.usable_processors(), pool.MOST_THREADS)
         self.process[heap.Heap.largest] = min(system.usable_memory(), heap.LARGEST)
-        self.main_thread = np.array([threading.main_thread().ident], np.uint64)
-        table = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-        self.numpy: int = _python_function("PyCapsule_GetPointer", _WORD, ctypes.py_object, _WORD)(
-            table, 0
-        )
+        self.interpreter = _interpreter()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
         # Workers and results outlive the interpreter's last clean-up, so this is never freed.
@@ -86,12 +99,6 @@ class Runtime:
         function: Callable[..., Any] = create(ctypes.addressof(self._method), descriptor, 0)
         return function
 
-    def reserve(self, holder: int, size: int) -> int:
-        """Give the block register at an address this many bytes, and return where they are."""
-        if not (block := self._reserve(self.process.ctypes.data, holder, size, 1)):
-            raise MemoryError(f"cannot allocate {size} bytes")
-        return int(block)
-
     def free_spare_memory(self) -> None:
         self._trim(self.process.ctypes.data, 1 << 30, 0)
 
@@ -100,7 +107,7 @@ class Runtime:
         if self.process[heap.Heap.lock]:
             self.process[: heap.Heap.largest] = 0
         self.process[pool.Process.busy :] = 0
-        self.main_thread[0] = threading.get_ident()
+        self.interpreter[Interpreter.main_thread] = threading.get_ident()
 
 
 _SHARED: list[Runtime] = []

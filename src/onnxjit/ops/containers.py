@@ -7,7 +7,7 @@ sequence of maps, is a plain OBJECT tensor.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, TypeAlias
@@ -148,14 +148,16 @@ def python_tensor(
     return g.reshape(flat, g.lengths_of(g.window_of(shape, [0], [rank])))
 
 
-def as_object(value: Value) -> Tensor:
-    """The handle of an array, a list of arrays or None."""
+def as_object(value: Value, *, copied: bool = False) -> Tensor:
+    """The handle of an array, a list of arrays or None. A fed sequence's arrays are the caller's."""
     if isinstance(value, Absent):
         return python_object(_nothing)
     if isinstance(value, Tensor):
         return value if value.dtype is OBJECT else python_object(np.asarray, value)
     handle = value.boxed().handle
-    return handle if isinstance(value, Items) else python_object(list, handle)
+    return (
+        python_object(_copies if copied else list, handle) if isinstance(value, Boxed) else handle
+    )
 
 
 def from_object(handle: Tensor, like: Value, *, optional: bool) -> Value:
@@ -183,6 +185,9 @@ class _Prefix(Sequence[Array]):
     def __len__(self) -> int:
         return self.length
 
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self.items[: self.length])
+
     def __getitem__(self, position: Any) -> Any:
         return self.items[range(self.length)[position]]
 
@@ -194,6 +199,10 @@ def _alone(function: Any, *inputs: Any) -> list[Any]:
 def _flattened(function: Any, *inputs: Any) -> list[Any]:
     array = function(*inputs)
     return [array.reshape(-1), array.shape]
+
+
+def _copies(items: Sequence[Array]) -> list[Array]:
+    return [x.copy() for x in items]
 
 
 def _nothing() -> None:
@@ -210,7 +219,11 @@ def _listed(*arrays: Array) -> list[Array]:
 
 def _cut(axis: int, squeezed: bool, whole: Array, size: Array) -> list[Array]:
     length = whole.shape[axis]
-    pieces = np.split(whole, range(size, length, size), axis) if length else []
+    if (step := int(size)) == 1 and whole.ndim > squeezed:
+        rows = np.moveaxis(whole if squeezed else np.expand_dims(whole, axis + 1), axis, 0)
+        return list(map(np.ndarray.copy, rows))
+    before = (slice(None),) * axis
+    pieces = (whole[*before, start : start + step] for start in range(0, length, step))
     return [(x.squeeze(axis) if squeezed else x).copy() for x in pieces]
 
 

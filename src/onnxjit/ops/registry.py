@@ -133,6 +133,8 @@ def _describe(function: Callable[..., Any], name: str, version: int, domain: str
         }
         types = [frozenset(formal.types) for formal in schema.inputs]
         fewest = max(fewest, schema.min_input)
+    elif onnx.defs.has(name, domain):  # it is used before its first opset
+        types = [frozenset(formal.types) for formal in onnx.defs.get_schema(name, domain).inputs]
     return Operator(
         function,
         None if inspect.Parameter.VAR_KEYWORD in kinds else frozenset(p.name for p in keywords),

@@ -232,7 +232,10 @@ def trace_model(
             scope = _Scope(model, budget, model.opsets, ChainMap(values), {})
             results = scope.run(model.body, outputs)
             _check_results(model.body.outputs, dict(zip(outputs, results)))
-            return graph.finish(x if isinstance(x, Tensor) else as_object(x) for x in results)
+            copied = any(port.present.is_sequence for port in inputs)
+            return graph.finish(
+                x if isinstance(x, Tensor) else as_object(x, copied=copied) for x in results
+            )
         except (g.ValueNeeded, InvalidGraph, InvalidArgument) as failure:
             if feeds is None or not (isinstance(failure, g.ValueNeeded) or facts.guessed_blindly):
                 raise

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import Array
+from onnxjit.core.dtypes import Array, as_text
 from onnxjit.core.errors import EPFail, detail, error
 from onnxjit.core.logs import LOGGER
 from onnxjit.core.ports import Port
@@ -92,7 +92,7 @@ def _run(label: str, runner: Runner, outputs: Sequence[Value], *inputs: Array) -
         raise
     except Exception as failure:
         raise error(EPFail, f"{label}: {detail(failure)}") from failure
-    return results
+    return [as_text(x) if x.dtype == object else x for x in results]
 
 
 def _trace_step(*inputs: g.Tensor, step: Step, fallback: Any = None) -> Sequence[g.Tensor]:

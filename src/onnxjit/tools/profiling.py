@@ -107,12 +107,11 @@ def _time(
     """[run, launch, (start, duration, count)], and the seconds of each run."""
     timings, totals = [], list[float]()
     controls = np.zeros(Controls.words, np.int64)
-    call = program.call if program.is_numeric else program.run
     while len(totals) < (runs or _MOST_RUNS) and (runs or not totals or sum(totals) < seconds):
         timings.append(np.zeros((len(program.image.launches), 3), np.int64))
         controls[Controls.profile] = timings[-1].ctypes.data
         start = time.perf_counter()
-        results = call(feeds, controls)
+        results = program.call(feeds, controls)
         totals.append(time.perf_counter() - start)
         if not isinstance(results, list):
             raise ValueError("the model's ranks or axes change from run to run")

@@ -71,7 +71,7 @@ class Pass:
         feeds.update(zip(self._names, batch))
         for program in self._engine.programs.values():
             self._rewind()
-            if program.is_numeric and type(results := program.call(feeds)) is list:
+            if program.checks_its_feeds and type(results := program.call(feeds)) is list:
                 return results
             break
         feeds = prepare_feeds(feeds, interface.inputs, ())

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import onnxjit.graph as g
 from onnxjit.core import dtypes
-from onnxjit.core.dtypes import INT32, STRING, UINT32, Array
+from onnxjit.core.dtypes import INT32, STRING, UINT32
 from onnxjit.core.sizes import equal
 from onnxjit.graph import Tensor
+from onnxjit.ops.patterns import Pattern
 from onnxjit.ops.registry import operator
-from onnxjit.ops.standard.text import compile_pattern, map_text, padded_rows
+from onnxjit.ops.standard.text import map_text, ragged_table
 
+_Cut = Callable[[list[str]], Iterable[list[str]]]
 _WORD = 0xFFFFFFFF
 
 
@@ -33,41 +35,26 @@ def tokenizer(
     g.require(x.rank in (1, 2) and x.dtype is STRING, "it takes strings as [C] or [N, C]")
     if not g.assume(~equal(x.shape[-1], 0)):
         return x
-    cut: Callable[[str], list[str]] = list
+    cut: _Cut = partial(map, list)
     if tokenexp:
-        cut = partial(_search, compile_pattern(tokenexp, longest=True), mincharnum)
+        cut = partial(Pattern(tokenexp, longest=True).searches, mincharnum)
     elif tuple(separators) != ("",):
-        cut = partial(_separate, [compile_pattern(s, longest=True) for s in separators], mincharnum)
-    tokenize = partial(_tokenize, cut, mark, pad_value)
-    return g.call_python(tokenize, [x], [(STRING, [*x.shape, None])])[0]
+        cut = partial(_separate, [Pattern(s, longest=True) for s in separators], mincharnum)
+    return ragged_table(partial(_marked, cut) if mark else cut, x, pad_value)[0]
 
 
-def _tokenize(cut: Callable[[str], list[str]], mark: int, filler: str, texts: Array) -> list[Array]:
-    rows = list(map(cut, texts.flat))
-    marked = [["\x02", *row, "\x03"] for row in rows] if mark else rows
-    return [padded_rows(marked, texts.shape, filler)]
+def _marked(cut: _Cut, texts: list[str]) -> list[list[str]]:
+    return [["\x02", *row, "\x03"] for row in cut(texts)]
 
 
-def _search(pattern: Any, shortest: int, text: str) -> list[str]:
-    """A match that is too short is no match, and the search goes on from its second character."""
-    data, position, tokens = text.encode(), 0, []
-    while position < len(data) and (match := pattern.search(data, position)):
-        start, position = match.span()
-        if len(token := data[start:position].decode()) >= shortest:
-            tokens.append(token)
-        else:
-            position = start + max(
-                len(data[start : start + 4].decode(errors="ignore")[:1].encode()), 1
-            )
-    return tokens
-
-
-def _separate(patterns: Sequence[Any], shortest: int, text: str) -> list[str]:
-    tokens = [text]
+def _separate(patterns: Sequence[Pattern], shortest: int, texts: list[str]) -> list[list[str]]:
+    rows = [[text] for text in texts]
     for pattern in patterns:
-        pieces = (piece.decode() for token in tokens for piece in pattern.split(token.encode()))
-        tokens = [piece for piece in pieces if len(piece) >= shortest]
-    return tokens
+        rows = [
+            [piece for token in row for piece in pattern.split(token) if len(piece) >= shortest]
+            for row in rows
+        ]
+    return rows
 
 
 @operator("MurmurHash3", domain="com.microsoft")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -14,6 +15,7 @@ from onnxjit.core.dtypes import FLOAT32, INT64, STRING, Array
 from onnxjit.graph import Tensor
 from onnxjit.ops.ml.common import Integers, Strings, either, operator
 from onnxjit.ops.ml.keys import constant_keys, keys_of
+from onnxjit.ops.standard.text import map_lists
 
 _MOST_SCANNED = 128
 _LIST_TYPES = {"strings": STRING, "int64s": INT64, "floats": FLOAT32}
@@ -98,9 +100,12 @@ def position_among(x: Tensor, keys: Array) -> Tensor:
         raise TypeError(f"the input is {x.dtype}, but the keys are {dtype}")
     if not len(keys):
         return g.full(x.shape, -1, INT64)
+    if dtype is STRING:
+        positions = {key: position for position, key in enumerate(keys)}
+        return map_lists(partial(_look_up, positions), INT64, x)
     x, keys = keys_of(x), constant_keys(keys)
     if len(keys) > _MOST_SCANNED:
-        return _find_text(x, keys) if dtype is STRING else _bisect(x, keys)
+        return _bisect(x, keys)
     found = g.expand_dims(x, x.rank).equals(g.constant(keys))
     return g.reduce(g.where(found, g.iota(len(keys)), -1), "maximum", [-1], keep=False)
 
@@ -114,11 +119,5 @@ def _bisect(x: Tensor, keys: Array) -> Tensor:
     return g.where(g.take(ordered, place, 0).equals(x), g.take(g.constant(order), place, 0), -1)
 
 
-def _find_text(x: Tensor, keys: Array) -> Tensor:
-    positions = {key: position for position, key in enumerate(keys)}
-
-    def find(texts: Array) -> list[Array]:
-        found = np.fromiter(map(positions.get, texts.flat, repeat(-1)), np.int64, texts.size)
-        return [found.reshape(texts.shape)]
-
-    return g.call_python(find, [x], [(INT64, x.shape)])[0]
+def _look_up(positions: Mapping[str, int], texts: list[str]) -> Iterable[int]:
+    return map(positions.get, texts, repeat(-1))

@@ -53,14 +53,16 @@ def dict_vectorizer(
     for place, key in enumerate(vocabulary):
         places.setdefault(key, []).append(place)
 
-    def spread(items: Mapping[Any, Any]) -> list[Array]:
-        row = np.full(len(vocabulary), "" if dtype is STRING else 0, dtype.numpy)
-        for key, value in items.items():
-            for place in places.get(key, ()):
-                row[place] = value
-        return [row[None]]
+    blank = np.full((1, len(vocabulary)), "" if dtype is STRING else 0, dtype.numpy)
+    return g.call_python(partial(_spread, places, blank), [x], [(dtype, blank.shape)])[0]
 
-    return g.call_python(spread, [x], [(dtype, [1, len(vocabulary)])])[0]
+
+def _spread(places: Mapping[Any, list[int]], blank: Array, items: Mapping[Any, Any]) -> list[Array]:
+    row = (table := blank.copy())[0]
+    for key, value in items.items():
+        for place in places.get(key, ()):
+            row[place] = value
+    return [table]
 
 
 @operator("CastMap")

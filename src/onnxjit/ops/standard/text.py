@@ -1,18 +1,21 @@
-"""Operators on strings. Their bodies are Python; generated code only moves and compares handles."""
+"""Operators on strings. Their bodies are Python; generated code only moves handles."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
+from operator import add, eq
 from typing import Any
 
 import numpy as np
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import BOOL, FLOAT64, INT64, STRING, UINT64, Array, DType
-from onnxjit.core.sizes import equal
+from onnxjit.core.sizes import equal, product
 from onnxjit.graph import Tensor
+from onnxjit.ops.patterns import Pattern
 from onnxjit.ops.registry import operator
 
 _CASES: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}
@@ -20,39 +23,50 @@ _CASES: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.uppe
 
 def map_text(function: Callable[..., Any], dtype: DType, *operands: Tensor) -> Tensor:
     """Apply a Python function to each element, with broadcasting."""
-    shape = g.broadcast_shapes(*(x.shape for x in operands))
+    return map_lists(partial(map, function), dtype, *operands)
+
+
+def map_lists(function: Callable[..., Iterable[Any]], dtype: DType, *operands: Tensor) -> Tensor:
+    """Likewise, for a function that takes each operand's elements as one list."""
+    shape, apply = g.broadcast_shapes(*(x.shape for x in operands)), partial(_each, function, dtype)
+    flat = [g.reshape(g.broadcast_to(x, shape), [product(shape)]) for x in operands]
     if all(x.is_constant and x.known is not None for x in operands):
-        return g.constant(_each(function, dtype, *(x.value for x in operands))[0], dtype)
-    return g.call_python(partial(_each, function, dtype), operands, [(dtype, shape)])[0]
+        [result] = apply(*map(g.constant_value, flat))
+        return g.constant(result.reshape(g.static(shape)), dtype)
+    return g.reshape(g.call_python(apply, flat, [(dtype, flat[0].shape)])[0], shape)
 
 
-def _each(function: Callable[..., Any], dtype: DType, *arrays: Array) -> list[Array]:
-    spread = np.broadcast_arrays(*arrays) if len(arrays) > 1 else arrays
-    results = map(function, *(x.ravel().tolist() for x in spread))
-    return [np.fromiter(results, dtype.numpy, spread[0].size).reshape(spread[0].shape)]
+def _each(function: Callable[..., Iterable[Any]], dtype: DType, *rows: Array) -> list[Array]:
+    return [np.fromiter(function(*map(np.ndarray.tolist, rows)), dtype.numpy, len(rows[0]))]
 
 
-def padded_rows(rows: Sequence[Sequence[str]], shape: Sequence[int], filler: str = "") -> Array:
-    """An array of the shape, with one more axis that is as long as the longest row."""
-    table = np.full((len(rows), max(map(len, rows), default=0)), filler, object)
-    for line, row in zip(table, rows):
-        line[: len(row)] = row
-    return table.reshape(*shape, table.shape[1])
+def ragged_table(
+    cut: Callable[[list[str]], Iterable[list[str]]], x: Tensor, filler: str = ""
+) -> tuple[Tensor, Tensor]:
+    """The pieces of each string along a new axis, which is as long as the most, and their number."""
+    flat = g.reshape(x, [x.size])
+    table, counts = g.call_python(
+        partial(_padded_rows, cut, filler), [flat], [(STRING, [x.size, None]), (INT64, [x.size])]
+    )
+    return g.reshape(table, [*x.shape, table.shape[1]]), g.reshape(counts, x.shape)
 
 
-def compile_pattern(pattern: str, *, longest: bool = False) -> Any:
-    """ONNX's regular expressions are RE2's."""
-    try:
-        import re2
-    except ImportError:
-        raise NotImplementedError("regular expressions need the package google-re2") from None
-    options = re2.Options()
-    options.longest_match, options.log_errors, options.never_capture = longest, False, True
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as failure:
-        reason = failure.args[0].decode(errors="replace")
-        raise ValueError(f"{pattern!r} is not a regular expression: {reason}") from None
+def _padded_rows(
+    cut: Callable[[list[str]], Iterable[list[str]]], filler: str, texts: Array
+) -> list[Any]:
+    rows = list(cut(texts.tolist()))
+    counts = list(map(len, rows))
+    width = max(counts, default=0)
+    for row, count in zip(rows, counts):
+        if count < width:
+            row += [filler] * (width - count)
+    table = np.fromiter(chain.from_iterable(rows), object, len(rows) * width)
+    return [table.reshape(len(rows), width), counts]
+
+
+def same_text(left: Tensor, right: Tensor) -> Tensor:
+    g.common_type([left, right])
+    return map_text(eq, BOOL, left, right)
 
 
 def text_cast(x: Tensor, dtype: DType) -> Tensor:
@@ -82,28 +96,23 @@ def _read_integer(text: str) -> int:
 
 @operator("StringConcat")
 def string_concat(left: Tensor, right: Tensor) -> Tensor:
-    return map_text(str.__add__, STRING, left, right)
+    return map_text(add, STRING, left, right)
 
 
 @operator("RegexFullMatch")
 def regex_full_match(x: Tensor, *, pattern: str) -> Tensor:
-    return map_text(partial(_matches, compile_pattern(pattern)), BOOL, x)
-
-
-def _matches(pattern: Any, text: str) -> bool:
-    return pattern.fullmatch(text.encode()) is not None
+    return map_lists(Pattern(pattern).full_matches, BOOL, x)
 
 
 @operator("StringSplit")
 def string_split(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> Sequence[Tensor]:
-    types = [(STRING, [*x.shape, None]), (INT64, x.shape)]
-    return g.call_python(partial(_split, delimiter or None, maxsplit), [x], types)
+    return ragged_table(partial(_split, delimiter, maxsplit), x)
 
 
-def _split(delimiter: str | None, most: int, texts: Array) -> list[Array]:
-    stripped = (text if delimiter else text.strip() for text in texts.flat)
-    rows: list[list[str]] = [text.split(delimiter, most) if text else [] for text in stripped]
-    return [padded_rows(rows, texts.shape), np.reshape([*map(len, rows)], texts.shape)]
+def _split(delimiter: str, most: int, texts: list[str]) -> list[list[str]]:
+    if delimiter:
+        return [text.split(delimiter, most) if text else [] for text in texts]
+    return [text.strip().split(None, most) for text in texts]
 
 
 @operator("StringNormalizer")
@@ -121,21 +130,26 @@ def string_normalizer(
     message = "the input must be [C] or [1, C], not {}"
     g.require(x.rank == 1 or (x.rank == 2 and equal(x.shape[0], 1)), message, x.shape)
     fold = _CASES["NONE" if is_case_sensitive else "LOWER"]
-    unwanted = frozenset(_recased(fold, word) for word in stopwords)
+    unwanted = frozenset(_recased(fold, list(stopwords)))
     normalize = partial(_normalize, _CASES[case_change_action], fold, unwanted)
-    return g.call_python(normalize, [x], [(STRING, [*[1] * (x.rank - 1), None])])[0]
+    [row] = g.call_python(normalize, [g.reshape(x, [x.size])], [(STRING, [None])])
+    return g.reshape(row, [*x.shape[:-1], row.size])
 
 
-def _recased(change: Callable[[str], str], text: str) -> str:
+def _recased(change: Callable[[str], str], texts: list[str]) -> list[str]:
     """One character for one, so that a sharp s stays as it is."""
-    if text.isascii():
-        return change(text)
-    return "".join(new if len(new := change(old)) == 1 else old for old in text)
+    return [
+        change(text)
+        if text.isascii()
+        else "".join(new if len(new := change(old)) == 1 else old for old in text)
+        for text in texts
+    ]
 
 
 def _normalize(
-    change: Callable[[str], str], fold: Callable[[str], str], unwanted: frozenset[str], texts: Array
+    change: Callable[[str], str], fold: Callable[[str], str], unwanted: frozenset[str], row: Array
 ) -> list[Array]:
-    kept = [t for t in texts.flat if not unwanted or _recased(fold, t) not in unwanted]
-    row = np.array([_recased(change, text) for text in kept] or [""], object)
-    return [row.reshape(*texts.shape[:-1], -1)]
+    texts = row.tolist()
+    if unwanted:
+        texts = [text for text, key in zip(texts, _recased(fold, texts)) if key not in unwanted]
+    return [np.fromiter(_recased(change, texts) or [""], object, len(texts) or 1)]
