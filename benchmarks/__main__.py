@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 from benchmarks.chart import bar_chart
 from benchmarks.workloads import WORKLOADS, Workload
@@ -31,7 +30,7 @@ def measure(
         reference="onnxruntime",
     )
     for runtime, failure in failures.items():
-        typer.echo(f"{runtime} failed: {' '.join(failure.split())[:120]}", err=True)
+        click.echo(f"{runtime} failed: {' '.join(failure.split())[:120]}", err=True)
     return {
         runtime: {
             "start_s": each.start_s,
@@ -47,15 +46,20 @@ def measure(
     }
 
 
+@click.command()
+@click.argument("prefixes", nargs=-1)
+@click.option("--runtimes", default=",".join(["onnxjit", *PEERS]))
+@click.option("--threads", default=usable_processors())
+@click.option("--rounds", default=5)
+@click.option("--save", type=Path, help="Write the figures to this JSON file.")
+@click.option("--chart", type=Path, help="Draw onnxjit's speeds in this SVG file.")
 def main(
-    prefixes: Annotated[list[str] | None, typer.Argument(help="Of the workloads to run.")] = None,
-    runtimes: str = ",".join(["onnxjit", *PEERS]),
-    threads: int = usable_processors(),
-    rounds: int = 5,
-    save: Annotated[Path | None, typer.Option(help="Write the figures to this JSON file.")] = None,
-    chart: Annotated[
-        Path | None, typer.Option(help="Draw onnxjit's speeds in this SVG file.")
-    ] = None,
+    prefixes: tuple[str, ...],
+    runtimes: str,
+    threads: int,
+    rounds: int,
+    save: Path | None,
+    chart: Path | None,
 ) -> None:
     """Print latency, speed against the faster peer, start time, peak memory and error."""
     figures, speeds, bars = {}, defaultdict(list), {}
@@ -85,4 +89,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

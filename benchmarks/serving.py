@@ -18,10 +18,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 from onnxjit import protocol
 from onnxjit.native.system import usable_processors
@@ -81,11 +80,11 @@ def measure(port: int, message: protocol.Message, clients: int, seconds: float) 
     return f"{rate:,.0f} | {p50:.2f} | {p99:.2f}"
 
 
-def main(
-    names: Annotated[list[str] | None, typer.Argument()] = None,
-    clients: int = 4,
-    seconds: float = 2.5,
-) -> None:
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--clients", default=4)
+@click.option("--seconds", default=2.5)
+def main(names: tuple[str, ...], clients: int, seconds: float) -> None:
     from benchmarks.workloads import WORKLOADS  # slow to import, and the servers do without
 
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -100,4 +99,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -7,10 +7,9 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 from benchmarks.sweep import arrays, interfaces, layers, quantized, tabular
 from benchmarks.sweep.cases import LARGE, SMALL, Case
@@ -43,23 +42,20 @@ def measure(row: Row, threads: int) -> dict[str, float]:
         return best_times(timers, rounds=12) if speed(seconds) < _WORTH_A_SECOND_LOOK else seconds
 
 
-def main(
-    patterns: Annotated[
-        list[str] | None, typer.Argument(help="That rows' names start with.")
-    ] = None,
-    threads: int = usable_processors(),
-    training_python: Annotated[
-        Path | None, typer.Option(help="An interpreter that has onnxruntime-training.")
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("patterns", nargs=-1)
+@click.option("--threads", default=usable_processors())
+@click.option("--training-python", type=Path, help="An interpreter that has onnxruntime-training.")
+def main(patterns: tuple[str, ...], threads: int, training_python: Path | None) -> None:
+    """Time the rows whose names start with one of the regular expressions, or else all."""
     wanted, measured = re.compile("|".join(patterns or [""])), {}
     chosen = [item for item in rows(training_python).items() if wanted.match(item[0])]
-    with typer.progressbar(chosen, file=sys.stderr) as progress:
+    with click.progressbar(chosen, file=sys.stderr) as progress:
         for name, row in progress:
             try:
                 measured[name] = measure(row, threads)
             except Exception as failure:
-                typer.echo(f"{name} failed: {' '.join(str(failure).split())[:300]}", err=True)
+                click.echo(f"{name} failed: {' '.join(str(failure).split())[:300]}", err=True)
     print(
         "| Case | onnxjit, us | onnxruntime, us | OpenVINO, us | Speed |\n|---" + "|--:" * 4 + "|"
     )
@@ -71,8 +67,8 @@ def main(
         f"\n{len(speeds)} rows: {(speeds < 1).sum()} under 1x, {(speeds < 0.8).sum()} under 0.8x."
     )
     print(f"Geometric mean: {np.exp(np.log(speeds).mean()):.2f}x the faster peer.")
-    raise typer.Exit(len(measured) < len(chosen))
+    raise SystemExit(len(measured) < len(chosen))
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

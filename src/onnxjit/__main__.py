@@ -1,3 +1,12 @@
+import gc
+
 from onnxjit.cli import app
 
-app(prog_name="onnxjit")
+
+def main() -> None:
+    gc.freeze()  # or the exit would spend longer on the modules than a small model on its run
+    app()
+
+
+if __name__ == "__main__":
+    main()

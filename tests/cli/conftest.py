@@ -1,7 +1,7 @@
 import shlex
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from onnxjit.cli import app
 

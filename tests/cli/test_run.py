@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from onnxjit.cli import app
 from tests.models import parse
@@ -50,5 +50,7 @@ def test_mistakes_get_a_message(arguments, message):
 def test_a_terminal_shows_progress():
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "onnxjit", "run", "model.onnx", "--input", "x=x.npy"]
-    subprocess.run(command, stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
+    settings = {"TERM": "xterm", "ONNXJIT_CACHE_MB": "0"}
+    subprocess.run(command, stderr=theirs, check=True, env=os.environ | settings)
+    os.close(theirs)
     assert b"Compiling" in os.read(ours, 4096)

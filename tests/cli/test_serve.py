@@ -38,4 +38,4 @@ def test_the_missing_extra_is_named(command, monkeypatch):
 def test_other_commands_do_without_the_extra():
     script = "import sys, onnxjit.cli; print(*sys.modules)"
     loaded = set(run_script(script).stdout.split())
-    assert "typer" in loaded and not loaded & {"starlette", "uvicorn", "prometheus_client"}
+    assert "click" in loaded and not loaded & {"starlette", "uvicorn", "prometheus_client"}

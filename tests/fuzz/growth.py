@@ -111,7 +111,7 @@ class Growth:
         op, errors = oracle.node.op_type, np.zeros(len(arrays))
         # A near tie shows only when the two move towards each other.
         draws = 3 if all(map(is_float, arrays)) and op != "Hardmax" else 40
-        for sign in (1, -1, *[0] * draws) if any(x.errors[run] for x in fed.values()) else ():
+        for sign in (1, -1, None, *[0] * draws) if any(x.errors[run] for x in fed.values()) else ():
             moved = {n: self._disturbed(x.arrays[run], x.errors[run], sign) for n, x in fed.items()}
             errors = np.maximum(errors, list(map(distance, oracle.onnxruntime(moved), arrays)))
             if np.isinf(errors).any():
@@ -136,6 +136,8 @@ class Growth:
     def _disturbed(self, array, error, sign):
         if not error:
             return array
+        if sign is None:  # what is zero but for rounding may come out as exactly zero
+            return np.asarray(np.where(abs(array) <= error, 0, array), array.dtype)
         moved = array + error * (sign or self.rng.choice([-1.0, 1.0], array.shape))
         if not is_float(array):
             moved = np.clip(moved, np.iinfo(array.dtype).min, np.iinfo(array.dtype).max)

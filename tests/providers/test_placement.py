@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import onnxjit
 from onnxjit.cli import app

@@ -31,9 +31,13 @@ _DIGEST_BYTES = 32
 @cache
 def _versions() -> bytes:
     """Of all the code that decides what is compiled."""
-    digest = blake3()
-    sources = sorted(Path(__file__).parents[1].rglob("*.py")) or sorted(
-        Path(__file__).parents[1].rglob("*.pyc")
+    digest, here = blake3(), Path(__file__)
+    suffix = here.suffix  # an installation may have only compiled files
+    sources = sorted(
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(here.parents[1])
+        for name in names
+        if name.endswith(suffix)
     )
     for package, file in (
         ("llvmlite", "_version.py"),
@@ -41,9 +45,10 @@ def _versions() -> bytes:
         ("numpy", "version.py"),
     ):
         if (spec := importlib.util.find_spec(package)) is not None and spec.origin is not None:
-            sources += Path(spec.origin).parent.glob(file)
+            sources += map(str, Path(spec.origin).parent.glob(file))
     for source in sources:
-        digest.update(source.read_bytes())
+        with open(source, "rb", buffering=0) as stream:
+            digest.update(stream.read())
     return digest.digest()
 
 

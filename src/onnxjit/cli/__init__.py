@@ -1,27 +1,29 @@
 """The `onnxjit` command."""
 
-import typer
+from __future__ import annotations
 
-from onnxjit.cli import cache
-from onnxjit.cli.batch import batch
-from onnxjit.cli.bench import bench
-from onnxjit.cli.exec import EXEC_SETTINGS, execute
-from onnxjit.cli.export import export
-from onnxjit.cli.inspect import inspect
-from onnxjit.cli.profile import profile
-from onnxjit.cli.run import run
-from onnxjit.cli.serve import serve
-from onnxjit.cli.test import test
+from importlib import import_module
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+import click
+
+_NAMES = ("run", "test", "bench", "inspect", "profile", "exec", "export", "serve", "batch", "cache")
 
 
-@app.callback()
-def main() -> None:
-    """Run ONNX models on a CPU by compiling them to machine code."""
+class _Commands(click.Group):
+    """Each has a module of its name, which is imported only if it is wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_NAMES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _NAMES:
+            return None
+        command: click.Command = getattr(import_module(f"onnxjit.cli.{cmd_name}"), cmd_name)
+        return command
 
 
-app.command("exec", context_settings=EXEC_SETTINGS)(execute)
-for command in (run, test, bench, inspect, profile, export, serve, batch):
-    app.command()(command)
-app.add_typer(cache.app, name="cache")
+app = _Commands(
+    "onnxjit",
+    help="Run ONNX models on a CPU by compiling them to machine code.",
+    context_settings={"show_default": True},
+)

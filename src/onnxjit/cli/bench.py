@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
-from enum import StrEnum, auto
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+import click
 import numpy as np
-import typer
+from click import option
 
 from onnxjit.cli import common
 from onnxjit.cli.output import duration, print_table
@@ -19,25 +21,30 @@ if TYPE_CHECKING:
     from onnxjit.tools.race import Figures
 
 
-class Peer(StrEnum):
-    onnxruntime = auto()
-
-
+@click.command()
+@common.model_argument
+@common.feed_options
+@common.duration_options(3)
+@common.concurrency_option
+@common.threads_option
+@common.compiler_options
+@option("--against", type=click.Choice(["onnxruntime"]), help="Compare speed and results.")
+@common.json_option
 def bench(
-    model: common.ModelArgument,
-    inputs: common.InputsOption = None,
-    data: common.DataOption = None,
-    shapes: common.ShapesOption = None,
-    lengths: common.LengthsOption = None,
-    seed: common.SeedOption = 0,
-    seconds: common.SecondsOption = 3,
-    runs: common.RunsOption = None,
-    concurrency: common.ConcurrencyOption = 1,
-    threads: common.ThreadsOption = 0,
-    level: common.LevelOption = 99,
-    config: common.ConfigOption = None,
-    against: Annotated[Peer | None, typer.Option(help="Compare speed and results.")] = None,
-    as_json: common.JsonOption = False,
+    model: Path,
+    inputs: Sequence[str],
+    data: Path | None,
+    shapes: Sequence[str],
+    lengths: Sequence[str],
+    seed: int,
+    seconds: float,
+    runs: int | None,
+    concurrency: int,
+    threads: int,
+    level: int,
+    config: Sequence[str],
+    against: str | None,
+    as_json: bool,
 ) -> None:
     """Measure a model's latency, throughput, processor use and memory."""
     from onnxjit.native.system import usable_processors
@@ -45,7 +52,7 @@ def bench(
     from onnxjit.tools.race import race
 
     with common.errors_as_messages():
-        names = ["onnxjit", *([against.value] if against else [])]
+        names = ["onnxjit", *([against] if against else [])]
         if against and not find_spec(against):
             raise ValueError(f"--against needs {against}: pip install {against}")
         feeds = common.gather_feeds(load_model(model), inputs, data, shapes, lengths, seed)
@@ -71,7 +78,7 @@ def bench(
         runtimes["onnxjit"]["error"] = "inf"  # JSON has no number for it
     fed = {name: x.shape if isinstance(x, np.ndarray) else None for name, x in feeds.items()}
     setting = {"model": str(model), "inputs": fed, "threads": threads, "concurrency": concurrency}
-    typer.echo(json.dumps(setting | {"runtimes": runtimes}, indent=1))
+    click.echo(json.dumps(setting | {"runtimes": runtimes}, indent=1))
 
 
 def _rows(columns: list[Figures]) -> list[list[str]]:

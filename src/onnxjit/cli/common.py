@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import click
 import numpy as np
-import typer
+from click import option
 
 from onnxjit.api.options import GraphOptimizationLevel, SessionOptions
 from onnxjit.api.session import InferenceSession
@@ -23,44 +25,67 @@ if TYPE_CHECKING:
 
 _MISTAKES: tuple[type[Exception], ...] = (*ERRORS, ValueError, OSError, MemoryError, MissingExtra)
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")]
-InputsOption = Annotated[
-    list[str] | None,
-    typer.Option("--input", "-i", metavar="NAME=FILE.npy", help="An input. May be repeated."),
-]
-DataOption = Annotated[
-    Path | None,
-    typer.Option("--data", metavar="PATH", help="Inputs: a .npz file or a test_data_set folder."),
-]
-ShapesOption = Annotated[
-    list[str] | None,
-    typer.Option("--shape", metavar="INPUT=1,3,224,224", help="The shape of a made-up input."),
-]
-LengthsOption = Annotated[
-    list[str] | None,
-    typer.Option("--dim", "-f", metavar="NAME=N", help="A named length of made-up inputs. Else 1."),
-]
-SeedOption = Annotated[int, typer.Option("--seed", "-S", min=0, help="For made-up inputs.")]
-SecondsOption = Annotated[
-    float, typer.Option("--seconds", "-t", min=0.001, help="How long to measure for.")
-]
-RunsOption = Annotated[
-    int | None, typer.Option("--runs", "-r", min=1, help="Measure this many runs instead.")
-]
-ConcurrencyOption = Annotated[
-    int, typer.Option("--concurrency", "-c", min=1, help="Callers that run a session at once.")
-]
-ThreadsOption = Annotated[
-    int, typer.Option("--threads", "-x", min=0, help="The most threads for a run. 0 means all.")
-]
-LevelOption = Annotated[
-    int, typer.Option("--level", "-o", help="Graph optimisation: 0 for none, 1, 2, 3 or 99.")
-]
-ConfigOption = Annotated[
-    list[str] | None,
-    typer.Option("--config", "-C", metavar="KEY=VALUE", help="A session's config entry."),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+ANY_PATH = click.Path(path_type=Path)
+FILE = click.Path(path_type=Path, dir_okay=False)
+COUNT, POSITIVE = click.IntRange(0), click.IntRange(1)
+SECONDS = click.FloatRange(0.001)
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    return lambda command: reduce(lambda done, each: each(done), reversed(decorators), command)
+
+
+model_argument = click.argument("model", type=ANY_PATH)
+inputs_option = option(
+    "--input",
+    "-i",
+    "inputs",
+    multiple=True,
+    metavar="NAME=FILE.npy",
+    help="An input. May be repeated.",
+)
+data_option = option("--data", type=ANY_PATH, help="Inputs: a .npz file or a test_data_set folder.")
+shapes_option = option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="INPUT=1,3,224,224",
+    help="The shape of a made-up input.",
+)
+feed_options = _together(
+    inputs_option,
+    data_option,
+    shapes_option,
+    option(
+        "--dim",
+        "-f",
+        "lengths",
+        multiple=True,
+        metavar="NAME=N",
+        help="A named length of made-up inputs. Else 1.",
+    ),
+    option("--seed", "-S", type=COUNT, default=0, help="For made-up inputs."),
+)
+concurrency_option = option(
+    "--concurrency", "-c", type=POSITIVE, default=1, help="Callers that run a session at once."
+)
+threads_option = option(
+    "--threads", "-x", type=COUNT, default=0, help="The most threads for a run. 0 means all."
+)
+compiler_options = _together(
+    option("--level", "-o", default=99, help="Graph optimisation: 0 for none, 1, 2, 3 or 99."),
+    option("--config", "-C", multiple=True, metavar="KEY=VALUE", help="A session's config entry."),
+)
+cpu_option = option("--cpu", metavar="NAME", help="The oldest processor to run on, or native.")
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+
+
+def duration_options(seconds: float) -> Callable[[_Command], _Command]:
+    return _together(
+        option("--seconds", "-t", type=SECONDS, default=seconds, help="How long to measure for."),
+        option("--runs", "-r", type=POSITIVE, help="Measure this many runs instead."),
+    )
 
 
 @contextmanager
@@ -68,8 +93,8 @@ def errors_as_messages() -> Iterator[None]:
     try:
         yield
     except _MISTAKES as failure:
-        typer.echo(printable(f"error: {detail(failure)}"), err=True)
-        raise typer.Exit(1) from None
+        click.echo(printable(f"error: {detail(failure)}"), err=True)
+        raise SystemExit(1) from None
 
 
 @contextmanager
@@ -84,22 +109,20 @@ def require_folder_for(file: Path | None) -> None:
         raise ValueError(f"cannot write {file}: its folder does not exist")
 
 
-def _assignments(
-    texts: Sequence[str] | None, option: str, form: str, pattern: str
-) -> dict[str, str]:
+def assignments(texts: Sequence[str] | None, flag: str, form: str, pattern: str) -> dict[str, str]:
     """`pattern` has a group for the name and one for the value."""
     values = {}
     for text in texts or ():
         if not (found := re.fullmatch(pattern, text)):
-            raise ValueError(f"{option} takes {form}, not {text!r}")
+            raise ValueError(f"{flag} takes {form}, not {text!r}")
         if found[1] in values:
-            raise ValueError(f"{option} {found[1]!r} is given twice")
+            raise ValueError(f"{flag} {found[1]!r} is given twice")
         values[found[1]] = found[2]
     return values
 
 
 def config_entries(config: Sequence[str] | None) -> dict[str, str]:
-    return _assignments(config, "--config", "KEY=VALUE", r"(.+?)[=|](.*)")
+    return assignments(config, "--config", "KEY=VALUE", r"(.+?)[=|](.*)")
 
 
 def session_options(threads: int, level: int, config: Sequence[str] | None) -> SessionOptions:
@@ -113,8 +136,8 @@ def session_options(threads: int, level: int, config: Sequence[str] | None) -> S
     return options
 
 
-def named_lengths(texts: Sequence[str] | None, option: str) -> dict[str, int]:
-    found = _assignments(texts, option, "NAME=N", r"(.+)[=:](\d+)")
+def named_lengths(texts: Sequence[str] | None, flag: str) -> dict[str, int]:
+    found = assignments(texts, flag, "NAME=N", r"(.+)[=:](\d+)")
     return {name: int(text) for name, text in found.items()}
 
 
@@ -129,7 +152,7 @@ def gather_feeds(
     """Those that the options give, and made-up ones for the rest."""
     from onnxjit.tools.data import complete_feeds, read_feeds
 
-    listed = _assignments(
+    listed = assignments(
         shapes, "--shape", "INPUT=1,3,224,224", r"(.+)[=:]\[?((?:\d+(?:[,x] ?\d+)*)?)\]?"
     )
     return complete_feeds(
@@ -141,9 +164,9 @@ def gather_feeds(
     )
 
 
-def read_inputs(assignments: Sequence[str] | None) -> dict[str, Array]:
+def read_inputs(texts: Sequence[str] | None) -> dict[str, Array]:
     feeds = {}
-    for name, file in _assignments(assignments, "--input", "NAME=FILE.npy", r"(.*?)=(.*)").items():
+    for name, file in assignments(texts, "--input", "NAME=FILE.npy", r"(.*?)=(.*)").items():
         try:
             with Path(file).expanduser().open("rb") as stream:
                 feeds[name] = np.lib.format.read_array(stream)

@@ -5,26 +5,23 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+from click import option
 
 from onnxjit.alias import replace_onnxruntime
 from onnxjit.alias.finder import holds_wheel
 from onnxjit.cli.common import errors_as_messages
 
+
 # Whatever follows the program's name belongs to the program, even `--help`.
-EXEC_SETTINGS = {"allow_interspersed_args": False}
-
-
-def execute(
-    program: Annotated[
-        str, typer.Argument(metavar="SCRIPT", help="A script, or with -m a module.")
-    ],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...")] = None,
-    is_module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
-) -> None:
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="SCRIPT")
+@click.argument("arguments", nargs=-1, metavar="[ARGS]...")
+@option("-m", "is_module", is_flag=True, help="Run a module, as python -m does.")
+def exec(program: str, arguments: Sequence[str], is_module: bool) -> None:
     """Run a Python program with onnxjit in the place of onnxruntime."""
     with errors_as_messages():
         script = Path(program).resolve()
@@ -36,7 +33,7 @@ def execute(
             )
         replace_onnxruntime()
         # A new interpreter gives the program its own __main__, tracebacks, signals and exit status.
-        command = [sys.executable, "-m" if is_module else "--", program, *(arguments or ())]
+        command = [sys.executable, "-m" if is_module else "--", program, *arguments]
         if sys.platform == "win32":  # where execv would return to the shell at once
-            raise typer.Exit(subprocess.call(command))
+            raise SystemExit(subprocess.call(command))
         os.execv(sys.executable, command)

@@ -2,34 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+from click import option
 
 from onnxjit.cli import common
 from onnxjit.cli.output import printable
 
-CpuOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The oldest processor to run on, or native.")
-]
 
-
+@click.command()
+@common.model_argument
+@option("--target", required=True, metavar="TRIPLE", help="Such as aarch64-linux-gnu.")
+@option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path, file_okay=False),
+    help="Made if need be.",
+)
+@common.cpu_option
+@option("--name", help="The prefix of files and functions. Else the model's.")
+@common.inputs_option
+@common.data_option
+@common.shapes_option
+@option("--fix", "lengths", multiple=True, metavar="NAME=N", help="Fix a named length.")
+@option("--link/--no-link", default=True, help="Make a shared library too.")
 def export(
-    model: common.ModelArgument,
-    target: Annotated[str, typer.Option(metavar="TRIPLE", help="Such as aarch64-linux-gnu.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Made if need be.")],
-    cpu: CpuOption = None,
-    name: Annotated[
-        str | None, typer.Option(help="The prefix of files and functions. Else the model's.")
-    ] = None,
-    inputs: common.InputsOption = None,
-    data: common.DataOption = None,
-    shapes: common.ShapesOption = None,
-    lengths: Annotated[
-        list[str] | None, typer.Option("--fix", metavar="NAME=N", help="Fix a named length.")
-    ] = None,
-    link: Annotated[bool, typer.Option(help="Make a shared library too.")] = True,
+    model: Path,
+    target: str,
+    out: Path,
+    cpu: str | None,
+    name: str | None,
+    inputs: Sequence[str],
+    data: Path | None,
+    shapes: Sequence[str],
+    lengths: Sequence[str],
+    link: bool,
 ) -> None:
     """Compile a model into a library with a C API. Any inputs given are an example for it to fit."""
     from onnxjit.export import export_model
@@ -45,6 +54,6 @@ def export(
         )
     files = done.header, done.object_file, done.weights, done.shared_library, *done.others
     for file in filter(None, files):
-        typer.echo(printable(f"{file}: {file.stat().st_size:,} bytes"))
+        click.echo(printable(f"{file}: {file.stat().st_size:,} bytes"))
     if link and done.shared_library is None:
-        typer.echo("For a shared library too: pip install 'onnxjit[export]'", err=True)
+        click.echo("For a shared library too: pip install 'onnxjit[export]'", err=True)

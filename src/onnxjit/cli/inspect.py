@@ -5,9 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from enum import StrEnum, auto
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click import option
 
 from onnxjit.cli import common
 from onnxjit.cli.output import print_table, printable
@@ -28,25 +30,43 @@ class View(StrEnum):
     assembly = auto()
 
 
+@click.command()
+@common.model_argument
+@option(
+    "--show",
+    type=click.Choice(View),
+    multiple=True,
+    help="What to show. The default is model and kernels.",
+)
+@option(
+    "--kernel",
+    "-k",
+    "only",
+    type=int,
+    multiple=True,
+    metavar="NUMBER",
+    help="Only this kernel of the list.",
+)
+@common.inputs_option
+@common.data_option
+@common.compiler_options
+@option(
+    "--provider",
+    "-e",
+    "providers",
+    multiple=True,
+    metavar="NAME[,KEY=VALUE...]",
+    help="In order of preference.",
+)
 def inspect(
-    model: common.ModelArgument,
-    show: Annotated[
-        list[View] | None, typer.Option(help="What to show. The default is model and kernels.")
-    ] = None,
-    only: Annotated[
-        list[int] | None,
-        typer.Option("--kernel", "-k", metavar="NUMBER", help="Only this kernel of the list."),
-    ] = None,
-    inputs: common.InputsOption = None,
-    data: common.DataOption = None,
-    level: common.LevelOption = 99,
-    config: common.ConfigOption = None,
-    providers: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--provider", "-e", metavar="NAME[,KEY=VALUE...]", help="In order of preference."
-        ),
-    ] = None,
+    model: Path,
+    show: Sequence[View],
+    only: Sequence[int],
+    inputs: Sequence[str],
+    data: Path | None,
+    level: int,
+    config: Sequence[str],
+    providers: Sequence[str],
 ) -> None:
     """Show a model's inputs, outputs and operators, and the kernels that it compiles to."""
     from onnxjit.core.supplied import Supplied
@@ -60,7 +80,7 @@ def inspect(
     views = set(show or [View.model, View.kernels, *[View.providers] * bool(providers)])
     with common.errors_as_messages():
         common.session_options(0, level, config)
-        chosen = _chosen(providers or ())
+        chosen = _chosen(providers)
         loaded = load_model(model, with_operators(Supplied(), chosen))
         if View.model in views:
             _show_model(loaded)
@@ -76,22 +96,22 @@ def inspect(
         if View.providers in views:
             print_table(["Provider", "Nodes"], placement.rows())
         if View.graph in views:
-            typer.echo("\n".join(map(printable, str(function).split("\n"))))
+            click.echo("\n".join(map(printable, str(function).split("\n"))))
         if not views - {View.model, View.providers, View.graph}:
             return
         reduced = common.config_entries(config).get("onnxjit.precision") == "reduced"
         image, routines = inspection.compile_for_inspection(function, reduced=reduced)
         sites = list(image.launches.values())
-        for number in set(only or ()) - set(range(len(sites))):
+        for number in set(only) - set(range(len(sites))):
             raise ValueError(f"there is no kernel {number}: the list has {len(sites)}, from 0")
         numbers = only or range(len(sites))
         if View.kernels in views:
             _show_kernels(image, numbers, inspection.declared_lengths(loaded, feeds, function))
         for routine in with_callees(routines[sites[n].kernel] for n in reversed(numbers)):
             if View.llvm in views:
-                typer.echo(routine.text)
+                click.echo(routine.text)
             if View.assembly in views:
-                typer.echo(llvm.assembly(routine, host.host()))
+                click.echo(llvm.assembly(routine, host.host()))
 
 
 def _chosen(texts: Sequence[str]) -> Sequence[Chosen]:
@@ -105,7 +125,7 @@ def _chosen(texts: Sequence[str]) -> Sequence[Chosen]:
     with warnings.catch_warnings(record=True, action="always") as caught:
         _, chosen = choose(wanted, 0)
     for warning in caught or ():
-        typer.echo(printable(f"warning: {warning.message}"), err=True)
+        click.echo(printable(f"warning: {warning.message}"), err=True)
     return chosen
 
 
@@ -114,7 +134,7 @@ def _show_model(model: Model) -> None:
     from onnxjit.tools.inspection import operator_counts, shape_text
 
     opsets = ", ".join(f"{domain or 'ai.onnx'} {n}" for domain, n in model.opsets.items())
-    typer.echo(
+    click.echo(
         printable(f"Made by {model.metadata.producer_name or 'unknown'}, with {opsets}") + "\n"
     )
     for title, ports in ("Input", required_inputs(model.body)), ("Output", model.body.outputs):
@@ -139,12 +159,12 @@ def _show_kernels(image: Image, numbers: Sequence[int], lengths: Mapping[Any, Si
     ]
     print_table(["#", "Kernel", "Result", "Nodes fused into it"], rows, right=["#"])
     for call in image.host_calls:
-        typer.echo(printable(f"In Python: {call.origin}"))
+        click.echo(printable(f"In Python: {call.origin}"))
     code, weights = (
         sum(map(len, image.objects.values())),
         sum(x.nbytes for x in image.constants.values()),
     )
-    typer.echo(
+    click.echo(
         f"Kernels: {len(sites)}, of which {len(image.kernels)} differ. "
         f"Object code: {code / 1e3:,.0f} kB. Weights as packed: {weights / 1e6:,.1f} MB."
     )

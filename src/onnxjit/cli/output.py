@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
-import typer
+import click
 
 _WIDEST_COLUMN = 48
 
@@ -53,5 +53,5 @@ def print_table(
     for line in lines:
         spaces = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths))
         cells = (s + cell if h in right else cell + s for h, cell, s in zip(headings, line, spaces))
-        typer.secho("  ".join(cells).rstrip(), bold=line is lines[0])
-    typer.echo()
+        click.secho("  ".join(cells).rstrip(), bold=line is lines[0])
+    click.echo()

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
+from click import option
 
 from onnxjit.cli import common
 from onnxjit.cli.output import duration, print_table
@@ -18,24 +20,30 @@ if TYPE_CHECKING:
     from onnxjit.tools.profiling import Profile
 
 
+@click.command()
+@common.model_argument
+@common.feed_options
+@common.duration_options(1)
+@common.threads_option
+@common.compiler_options
+@option("--top", type=common.COUNT, default=20, help="How many kernels to list. 0 means all.")
+@option("--html", type=common.FILE, help="Write a timeline and a roofline plot.")
+@common.json_option
 def profile(
-    model: common.ModelArgument,
-    inputs: common.InputsOption = None,
-    data: common.DataOption = None,
-    shapes: common.ShapesOption = None,
-    lengths: common.LengthsOption = None,
-    seed: common.SeedOption = 0,
-    seconds: common.SecondsOption = 1,
-    runs: common.RunsOption = None,
-    threads: common.ThreadsOption = 0,
-    level: common.LevelOption = 99,
-    config: common.ConfigOption = None,
-    top: Annotated[int, typer.Option(min=0, help="How many kernels to list. 0 means all.")] = 20,
-    html: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", dir_okay=False, help="Write a timeline and a roofline plot."),
-    ] = None,
-    as_json: common.JsonOption = False,
+    model: Path,
+    inputs: Sequence[str],
+    data: Path | None,
+    shapes: Sequence[str],
+    lengths: Sequence[str],
+    seed: int,
+    seconds: float,
+    runs: int | None,
+    threads: int,
+    level: int,
+    config: Sequence[str],
+    top: int,
+    html: Path | None,
+    as_json: bool,
 ) -> None:
     """Time each kernel of a model, against this machine's limits."""
     from onnxjit.ops import load_model
@@ -52,7 +60,7 @@ def profile(
             with replacing(html) as file:
                 file.write(page.render(result).encode())
     if as_json:
-        typer.echo(json.dumps(asdict(result), indent=1))
+        click.echo(json.dumps(asdict(result), indent=1))
     else:
         _show(result, top)
 
@@ -84,7 +92,7 @@ def _show(result: Profile, top: int) -> None:
         [kind, str(counts[kind]), duration(ms), f"{ms / total:.1%}"] for ms, kind in times[::-1]
     ]
     print_table(["Kernel", "Count", "Time", "Share"], kinds, right=["Count", "Time", "Share"])
-    typer.echo(
+    click.echo(
         f"A run takes {duration(result.run_ms)}, and its kernels {duration(total)} (medians of {result.runs}).\n"
         f"The limits, with threads = {result.threads}: {limits.gflops:.0f} GFLOP/s in float32, "
         f"{limits.memory_gbps:.0f} GB/s from memory, {limits.cache_gbps:.0f} GB/s from cache."

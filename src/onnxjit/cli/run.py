@@ -3,40 +3,31 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import numpy as np
-import typer
+from click import option
 
 from onnxjit.api.options import SessionOptions
-from onnxjit.cli.common import (
-    InputsOption,
-    ModelArgument,
-    ThreadsOption,
-    compiling,
-    errors_as_messages,
-    read_inputs,
-    require_folder_for,
-)
+from onnxjit.cli import common
 from onnxjit.cli.output import printable
 from onnxjit.core.files import replacing
 
 
-def run(
-    model: ModelArgument,
-    inputs: InputsOption = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", dir_okay=False, help="Save the outputs here.")
-    ] = None,
-    threads: ThreadsOption = 0,
-) -> None:
+@click.command()
+@common.model_argument
+@common.inputs_option
+@option("--out", type=common.FILE, metavar="FILE.npz", help="Save the outputs here.")
+@common.threads_option
+def run(model: Path, inputs: Sequence[str], out: Path | None, threads: int) -> None:
     """Run a model once, and show its outputs or save them."""
-    with errors_as_messages():
-        feeds = read_inputs(inputs)
-        require_folder_for(out)
-        with compiling(model, SessionOptions(intra_op_num_threads=threads)) as session:
+    with common.errors_as_messages():
+        feeds = common.read_inputs(inputs)
+        common.require_folder_for(out)
+        with common.compiling(model, SessionOptions(intra_op_num_threads=threads)) as session:
             results = dict(zip((x.name for x in session.get_outputs()), session.run(None, feeds)))
         if out is not None:
             _save(out, results)
@@ -46,10 +37,10 @@ def run(
             if isinstance(value, np.ndarray)
             else type(value).__name__
         )
-        typer.echo(printable(f"{name}: {kind}"))
+        click.echo(printable(f"{name}: {kind}"))
         if out is None:
             with np.printoptions(threshold=60, precision=5, suppress=True):
-                typer.echo(value)
+                click.echo(value)
 
 
 def _save(path: Path, results: Mapping[str, Any]) -> None:

@@ -2,34 +2,50 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
 
-import typer
+import click
+from click import option
 
 from onnxjit.cli import common
+from onnxjit.cli.common import COUNT, POSITIVE, SECONDS
 from onnxjit.core.extras import require_extra
 from onnxjit.serving.limits import Limits
 
 
+@click.command()
+@common.model_argument
+@option("--name", help="In URLs. Else the file's stem.")
+@option("--host", default="127.0.0.1", help="The address to listen on.")
+@option("--port", type=click.IntRange(0, 65535), default=8000, help="0 picks a free one.")
+@option("--token", envvar="ONNXJIT_TOKEN", show_envvar=True, help="A bearer token to require.")
+@option("--workers", type=POSITIVE, default=Limits.workers, help="Requests run at once.")
+@option("--queue", type=COUNT, default=Limits.queue, help="Requests that may wait.")
+@option(
+    "--max-request-mb", type=POSITIVE, default=Limits.request_bytes >> 20, help="The largest body."
+)
+@option(
+    "--upload-seconds",
+    type=SECONDS,
+    default=Limits.upload_seconds,
+    help="How long a body may take to arrive.",
+)
+@common.threads_option
+@common.compiler_options
 def serve(
-    model: common.ModelArgument,
-    name: Annotated[str | None, typer.Option(help="In URLs. Else the file's stem.")] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
-    token: Annotated[
-        str | None, typer.Option(envvar="ONNXJIT_TOKEN", help="A bearer token to require.")
-    ] = None,
-    workers: Annotated[int, typer.Option(min=1, help="Requests run at once.")] = Limits.workers,
-    queue: Annotated[int, typer.Option(min=0, help="Requests that may wait.")] = Limits.queue,
-    max_request_mb: Annotated[
-        int, typer.Option(min=1, help="The largest body.")
-    ] = Limits.request_bytes >> 20,
-    upload_seconds: Annotated[
-        float, typer.Option(min=0.001, help="How long a body may take to arrive.")
-    ] = Limits.upload_seconds,
-    threads: common.ThreadsOption = 0,
-    level: common.LevelOption = 99,
-    config: common.ConfigOption = None,
+    model: Path,
+    name: str | None,
+    host: str,
+    port: int,
+    token: str | None,
+    workers: int,
+    queue: int,
+    max_request_mb: int,
+    upload_seconds: float,
+    threads: int,
+    level: int,
+    config: Sequence[str],
 ) -> None:
     """Serve a model over HTTP, by the Open Inference Protocol."""
     with common.errors_as_messages():
@@ -44,6 +60,6 @@ def serve(
             limits = Limits(workers, queue, max_request_mb << 20, upload_seconds)
             app = create_app(served, limits, token)
             if token is None and not server.is_loopback(listener):
-                typer.echo("warning: with no token, all who reach the port can use it", err=True)
-            typer.echo(f"Serving {server.url_of(listener)}/v2/models/{served.name}")
+                click.echo("warning: with no token, all who reach the port can use it", err=True)
+            click.echo(f"Serving {server.url_of(listener)}/v2/models/{served.name}")
             server.run(app, listener)

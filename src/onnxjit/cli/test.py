@@ -2,50 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
+from click import option
 
 from onnxjit.cli import common
-from onnxjit.cli.export import CpuOption
 from onnxjit.cli.output import printable
 
 
+@click.command()
+@click.argument("root", type=common.ANY_PATH, metavar="DIR")
+@option(
+    "--name",
+    "-n",
+    "names",
+    multiple=True,
+    metavar="PATTERN",
+    help="Only cases whose folder is named so.",
+)
+@option(
+    "--rtol", "-t", type=click.FloatRange(0), help="Relative tolerance. Else data.json's, or 1e-3."
+)
+@option(
+    "--atol", "-a", type=click.FloatRange(0), help="Absolute tolerance. Else data.json's, or 1e-3."
+)
+@option("--jobs", "-j", type=common.POSITIVE, default=1, help="Cases to run at once.")
+@common.concurrency_option
+@option("--repeats", "-r", type=common.POSITIVE, default=1, help="Runs by each caller.")
+@common.threads_option
+@common.compiler_options
+@option("--target", metavar="TRIPLE", help="Export for this target, and run that, emulated.")
+@common.cpu_option
+@option("--verbose", "-v", is_flag=True, help="List what passes too.")
 def test(
-    root: Annotated[Path, typer.Argument(metavar="DIR", help="A case, or any folder above some.")],
-    names: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--name", "-n", metavar="PATTERN", help="Only cases whose folder is named so."
-        ),
-    ] = None,
-    rtol: Annotated[
-        float | None,
-        typer.Option("--rtol", "-t", min=0, help="Relative tolerance. Else data.json's, or 1e-3."),
-    ] = None,
-    atol: Annotated[
-        float | None,
-        typer.Option("--atol", "-a", min=0, help="Absolute tolerance. Else data.json's, or 1e-3."),
-    ] = None,
-    jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, help="Cases to run at once.")] = 1,
-    concurrency: common.ConcurrencyOption = 1,
-    repeats: Annotated[
-        int, typer.Option("--repeats", "-r", min=1, help="Runs by each caller.")
-    ] = 1,
-    threads: common.ThreadsOption = 0,
-    level: common.LevelOption = 99,
-    config: common.ConfigOption = None,
-    target: Annotated[
-        str | None,
-        typer.Option(metavar="TRIPLE", help="Export for this target, and run that, emulated."),
-    ] = None,
-    cpu: CpuOption = None,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List what passes too.")] = False,
+    root: Path,
+    names: Sequence[str],
+    rtol: float | None,
+    atol: float | None,
+    jobs: int,
+    concurrency: int,
+    repeats: int,
+    threads: int,
+    level: int,
+    config: Sequence[str],
+    target: str | None,
+    cpu: str | None,
+    verbose: bool,
 ) -> None:
-    """Check models against the results in their test_data_set_* folders."""
+    """Check models against the results in the test_data_set_* folders under DIR."""
     from onnxjit.tools.cases import Checker, find_cases, in_session
 
     with common.errors_as_messages():
@@ -68,8 +76,8 @@ def test(
         for case, problems in zip(cases, checker.check_all(cases, jobs)):
             failed += bool(problems)
             if problems or verbose:
-                typer.echo(printable(f"{'FAILED' if problems else 'passed'} {case}"))
+                click.echo(printable(f"{'FAILED' if problems else 'passed'} {case}"))
             for problem in problems:
-                typer.echo(f"  {printable(problem)}")
-    typer.echo(f"{len(cases) - failed} passed, {failed} failed")
-    raise typer.Exit(int(failed > 0))
+                click.echo(f"  {printable(problem)}")
+    click.echo(f"{len(cases) - failed} passed, {failed} failed")
+    raise SystemExit(int(failed > 0))

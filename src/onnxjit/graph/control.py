@@ -326,6 +326,7 @@ def call_python(
     """Have each run call `function` with arrays. A length of None is whatever it returns.
 
     An OBJECT is a scalar, which the function takes and gives as the Python object itself.
+    An array of strings that it gives must be a new one, and hold nothing but `str`.
     """
     definitions = _Definitions()
     results = tuple(

@@ -112,18 +112,20 @@ def _int_at(field: Pointer) -> Value:
 
 
 @dsl.subroutine(WORDS, WORDS, WORDS, INT64, INT64, returns=INT64)
-def taken(shared: Pointer, where: Pointer, registers: Pointer, item: Value, casts: Value) -> Value:
+def taken(
+    shared: Pointer, where: Pointer, registers: Pointer, item: Value, is_result: Value
+) -> Value:
     """A reference to a contiguous array of the item, whose lengths it puts in the registers.
 
-    It is zero if the item does not suit the port. Unless it `casts`, only a list or an array of the
-    right type does. An exception is left set only if it is an interrupt or the like.
+    It is zero if the item does not suit the port. A feed must be a list or an array of the right
+    type, but a step's result is cast. An exception is left set only if it is an interrupt or the like.
     """
     interpreter, port, given = Interpreter(shared), Port(where), ArrayObject(item)
     numpy, is_text = words_at(interpreter.numpy), port.holding.equals(Holding.TEXT)
     with dsl.when(port.holding.equals(Holding.OBJECT)):
         dsl.give(held(item))
     found, is_array = dsl.Variable(word(0)), given.type.equals(numpy[_ARRAY_TYPE])
-    suits = dsl.Variable(casts.differs(0) | given.type.equals(interpreter.list_type))
+    suits = dsl.Variable(is_result.differs(0) | given.type.equals(interpreter.list_type))
     with dsl.when(is_array & is_text):
         suits.value = is_text
     with dsl.when(is_array & ~is_text):
@@ -137,8 +139,9 @@ def taken(shared: Pointer, where: Pointer, registers: Pointer, item: Value, cast
         with dsl.when(is_same.value & (_int_at(given.flags) & _C_CONTIGUOUS).differs(0)):
             found.value = held(item)
     with dsl.when(found.value.equals(0) & suits.value):
-        # Another thread could replace the strings of an array that is not our own.
-        flags = dsl.select(is_text, word(_ENSURE_COPY), 0) | _C_CONTIGUOUS | _FORCE_CAST
+        # Another thread could replace a feed's strings.
+        copies = dsl.select(is_text & is_result.equals(0), word(_ENSURE_COPY), 0)
+        flags = copies | _C_CONTIGUOUS | _FORCE_CAST
         arguments = item, held(port.dtype), 0, 0, flags | _ENSURE_ARRAY, 0
         found.value = dsl.call_address(numpy[_FROM_ANY], INT64, *arguments)
     with dsl.when(found.value.equals(0)):
