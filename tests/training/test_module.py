@@ -52,7 +52,8 @@ def test_a_frozen_layer_is_a_constant_with_no_gradient(generate):
     for size in 9, 1, 4:
         module(x[:size], labels[:size])
         optimizer.step()
-    assert (kinds(module).count("multiply"), kinds(module).count("correlate")) == (2, 1)
+    products = [kind for kind in kinds(module) if kind.startswith(("multiply", "correlate"))]
+    assert products == ["multiply", "multiply_unpacked", "correlate"]
     assert state.parameters["w"].grad is None
     np.testing.assert_array_equal(state.parameters["w"].data, frozen)
     state.parameters["w"] = 0 * frozen

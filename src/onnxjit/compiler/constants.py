@@ -13,6 +13,8 @@ from functools import partial
 import numpy as np
 
 import onnxjit.graph as g
+from onnxjit.compiler.balancing import balance
+from onnxjit.compiler.lowered import Gained
 from onnxjit.compiler.tightening import loosen, tighten
 from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType
 from onnxjit.core.limits import MOST_GROWTH
@@ -52,6 +54,7 @@ class Constants:
         self._recipes: dict[Hashable, int] = {}
         self._arrays: dict[int, Array] = {}
         self._tight: dict[tuple[int, int], list[g.Weight] | None] = {}
+        self._balances: dict[int, list[g.Weight] | None] = {}
         self._narrowest: dict[g.Weight, DType] = {}
 
     def narrowest(self, tensor: Tensor) -> DType:
@@ -80,6 +83,13 @@ class Constants:
                     matrix, partial(_loosened, weights, g.static(matrix.shape)[1]), cost=100
                 )
         return self._tight[key]
+
+    def balanced(self, matrix: Tensor) -> list[g.Weight] | None:
+        """The parts of a `Balance`."""
+        if (key := self._recipes_of([matrix])[matrix]) not in self._balances:
+            parts = balance(g.constant_value(matrix))
+            self._balances[key] = None if parts is None else list(map(g.Weight.of, parts))
+        return self._balances[key]
 
     def _recipes_of(self, tensors: Sequence[Tensor]) -> dict[Tensor, int]:
         """A number for each that is the same in every trace."""
@@ -128,6 +138,8 @@ class Constants:
                     steps.append(g.Slice(before, (1,) * x.rank, x.shape).evaluate)
                 case Tensor(g.Cast(dtype), (x,)) if dtype is self.narrowest(x):
                     steps.append(g.Cast(x.dtype).evaluate)
+                case Tensor(Gained(), (x, *gains)):
+                    steps.append(partial(_without_gains, *map(g.constant_value, gains)))
                 case Tensor(g.Map("copy"), (x,)):
                     pass
                 case _:
@@ -146,6 +158,10 @@ def _in_small_pages(size: int) -> Array:
 
 def _loosened(parts: Sequence[g.Weight], columns: int) -> Array:
     return loosen([part.read() for part in parts], columns)
+
+
+def _without_gains(rows: Array, columns: Array, matrix: Array) -> Array:
+    return Gained().evaluate(matrix, 1 / rows, 1 / columns)
 
 
 def _undo(read: Callable[[], Array], steps: Sequence[Callable[[Array], Array]]) -> Array:

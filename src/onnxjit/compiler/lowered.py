@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 import onnxjit.graph as g
+from onnxjit.core.dtypes import Array
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Index
 from onnxjit.graph import Tensor
@@ -33,6 +36,29 @@ class PackedProduct(Lowered):
 @dataclass(frozen=True)
 class UnpackedProduct(PackedProduct):
     pass
+
+
+@dataclass(frozen=True)
+class PairedProduct(PackedProduct):
+    """Inputs: `BalancedRows`, the panels, and likewise the columns' surpluses and scales."""
+
+
+@dataclass(frozen=True)
+class BalancedRows(Lowered):
+    pass
+
+
+@dataclass(frozen=True)
+class Gained(g.Op):
+    """A matrix of weights times a power of two for each row and column, which can be undone."""
+
+    def infer(self, *inputs: Tensor) -> g.Type:
+        return inputs[0].type
+
+    def evaluate(self, *inputs: Array) -> Array:
+        matrix, rows, columns = inputs
+        result = np.multiply(matrix, rows[:, None], dtype=np.float32)
+        return np.multiply(result, columns, result).astype(matrix.dtype, copy=False)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ class Target:
     """How many vector registers there are."""
     absent: frozenset[str] = frozenset()
     """Features that the processor's name would imply, but that a virtual machine may hide."""
+    spare_adders: bool = False
+    """Whether it adds floats beside its multiply-adds, at their full rate."""
 
     @staticmethod
     def of(
@@ -26,7 +28,8 @@ class Target:
         if triple.startswith(("x86_64", "i686")):
             width = 64 if {"avx512bw", "avx512vl"} <= features else 32 if "avx" in features else 16
             registers = 8 if triple.startswith("i686") else 32 if width == 64 else 16
-            return Target(triple, cpu, features, width, registers, absent)
+            is_late_zen = "clzero" in features and width == 64
+            return Target(triple, cpu, features, width, registers, absent, is_late_zen)
         # WebAssembly has no registers, but may be run on a processor with as few as 16.
         return Target(triple, cpu, features, 16, 16 if triple.startswith("wasm") else 32, absent)
 

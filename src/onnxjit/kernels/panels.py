@@ -65,7 +65,7 @@ class PlainPanels:
 
     @property
     def granule(self) -> int:
-        return self.tiling.group
+        return self.tiling.granule
 
     @property
     def row_bytes(self) -> int:

@@ -19,6 +19,8 @@ from onnxjit.kernels.access import Lanes, vectors
 
 _MOST_ROWS = 12  # each takes a general register
 _BYTES = PointerTo(UINT8)
+TRIPLE = 3
+"""A pair of steps in depth and a plain one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Tiling:
     lanes: int
     narrow: DType | None = None
     """The left operand's type, if it is 8 or 16 bits wide and the sums are int32."""
+    paired: bool = False
+    """Whether it takes steps in triples. See `kernels.paired`."""
 
     @property
     def left(self) -> DType:
@@ -39,6 +43,11 @@ class Tiling:
     def group(self) -> int:
         """How many steps in depth one instruction takes. Panels keep those side by side."""
         return self.dtype.itemsize // self.left.itemsize
+
+    @property
+    def granule(self) -> int:
+        """The depth that one pass of the loop takes."""
+        return TRIPLE if self.paired else self.group
 
     @property
     def columns(self) -> int:
@@ -56,6 +65,11 @@ class Tiling:
         best = min(range(widest, 0, -1), key=cost) if isinstance(columns, int) else widest
         sums = target.registers * 3 // 4
         return Tiling(dtype, min(sums // best, _MOST_ROWS), best, lanes, left)
+
+    def with_pairs(self, target: Target) -> Tiling:
+        """A pair holds two rows of weights, two numbers of the left operand and their two sums."""
+        rows = (target.registers - 2 * self.vectors - 4) // self.vectors
+        return replace(self, rows=min(rows, self.rows), paired=True)
 
     def across_panel(
         self, start: Size, columns: Size, *, unrolled: bool = False
@@ -158,23 +172,35 @@ def _tile(
         for cell in cells:
             sums[cell].value = places[cell].load(lanes)
     right, ahead = dsl.Variable(panel.address), dsl.Variable(upcoming.address)
+
+    def next_weights() -> dict[int, Value]:
+        at, wanted = Pointer(right.value, stored), Pointer(ahead.value, UINT8)
+        weights = {c: tiling.load_right(at, c) for c in range(0, tiling.columns, lanes)}
+        wanted.prefetch(near=False)
+        right.value = (at + tiling.columns * tiling.group).address
+        ahead.value = (wanted + step).address
+        return weights
+
+    def add(row: int, column: int, left: Value, weight: Value) -> None:
+        sums[row, column].value = tiling.add_products(sums[row, column].value, left, weight)
+
     # Read a run ahead, or LLVM hoists a whole step's loads to hide the wait, and spills the sums.
     offset = dsl.Variable(runs[0])
     for run in dsl.loop(run_count):
         start = dsl.as_size(offset.value)
         offset.value = runs[2 * minimum(run + 1, run_count - 1)]
         stop = start + (1 if single else dsl.as_size(runs[2 * run + 1]))
-        for k in dsl.loop(stop, start, tiling.group):
-            at = Pointer(right.value, stored)
-            weights = {c: tiling.load_right(at, c) for c in range(0, tiling.columns, lanes)}
-            Pointer(ahead.value, UINT8).prefetch(near=False)
+        for k in dsl.loop(stop, start, tiling.granule):
+            if tiling.paired:
+                firsts, seconds = next_weights(), next_weights()
+                for row in range(tiling.rows):
+                    first, second = (tiling.load_left(rows[row] + (k + n)) for n in range(2))
+                    for column in firsts:
+                        add(row, column, first + seconds[column], second + firsts[column])
+            weights = next_weights()
             for row in range(tiling.rows):
-                left = tiling.load_left(rows[row] + k)
+                left = tiling.load_left(rows[row] + (k + 2 * tiling.paired))
                 for column, weight in weights.items():
-                    sums[row, column].value = tiling.add_products(
-                        sums[row, column].value, left, weight
-                    )
-            right.value = (at + tiling.columns * tiling.group).address
-            ahead.value = (Pointer(ahead.value, UINT8) + step).address
+                    add(row, column, left, weight)
     for cell in cells:
         places[cell].store(sums[cell].value)

@@ -10,7 +10,7 @@ from onnxjit.compiler.catalog.table import MEMORY, OFTEN, ONCE, kernel
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Size
 from onnxjit.graph import static
-from onnxjit.kernels import coarse, depthwise, product, rings, winograd
+from onnxjit.kernels import coarse, depthwise, paired, product, rings, winograd
 from onnxjit.kernels.access import Lanes, Memory, Sink, Source
 from onnxjit.kernels.blocks import BlockPanels
 from onnxjit.kernels.panels import PlainPanels
@@ -31,6 +31,20 @@ def multiply_unpacked(
     work: Work, op: lowered.UnpackedProduct, sink: Sink, left: Memory, right: Memory
 ) -> None:
     product.multiply(work, sink, left, UnpackedPanels(right, op.tiling), op.batch_axes)
+
+
+@kernel(lowered.BalancedRows, MEMORY)
+def balance_rows(
+    work: Work, op: lowered.BalancedRows, sink: Sink, x: Memory, factors: Memory
+) -> None:
+    paired.balance_rows(work, sink, x, factors)
+
+
+@kernel(lowered.PairedProduct, MEMORY)
+def multiply_paired(
+    work: Work, op: lowered.PairedProduct, sink: Sink, left: Memory, panels: Memory, columns: Memory
+) -> None:
+    product.multiply(work, sink, left, paired.PairedPanels(panels, op.tiling, columns), 0)
 
 
 @kernel(lowered.BlockProduct, MEMORY)

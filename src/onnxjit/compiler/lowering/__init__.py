@@ -14,6 +14,7 @@ from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.lowered import Rejoin, Result
 from onnxjit.compiler.lowering import floats, integers
 from onnxjit.compiler.lowering.packing import lower_filter_gradient, padded
+from onnxjit.compiler.lowering.paired import lower_paired
 from onnxjit.compiler.lowering.reduced import lower_reduced
 from onnxjit.core.layout import Window
 from onnxjit.dsl import Target
@@ -29,6 +30,8 @@ def lower(function: Function, target: Target, constants: Constants, *, reduced: 
         rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
     if _is_decoder(function):
         rules.on(g.Dot)(partial(floats.lower_decoder_dot, target, constants))
+    if target.spare_adders:
+        rules.on(g.Dot, g.Convolution)(partial(lower_paired, target, constants))
     rules.on(g.Dot)(partial(floats.lower_dot, target, constants))
     rules.on(g.Convolution)(partial(floats.lower_convolution, target, constants))
     rules.on(FilterGradient)(partial(lower_filter_gradient, target))

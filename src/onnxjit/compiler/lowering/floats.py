@@ -13,7 +13,7 @@ from onnxjit.compiler.lowered import (
     WinogradConvolution,
 )
 from onnxjit.compiler.lowering import packing
-from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from onnxjit.core.dtypes import BFLOAT16, FLOAT32
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import estimate, product
 from onnxjit.dsl import Target
@@ -33,7 +33,10 @@ def lower_dot(target: Target, constants: Constants, t: Tensor) -> Tensor | None:
     if t.is_constant and t in worth_folding(g.ancestry([t])):
         return None
     left, right = t.inputs
-    tiling, right = Tiling.of(target, t.dtype, t.shape[-1]), _compact(target, constants, right)
+    tiling, right = (
+        Tiling.of(target, t.dtype, t.shape[-1]),
+        packing.compact(target, constants, right),
+    )
     strides = g.strides_of(right)
     many_rows = estimate(product(t.shape[right.rank - 2 : -1]), 1) > _MANY_ROWS
     if right.is_constant or many_rows or None in strides or 1 not in strides[-2:]:
@@ -46,7 +49,7 @@ def lower_recurrence(target: Target, constants: Constants, t: Tensor) -> Tensor 
     assert isinstance(t.op, Recurrence)
     inputs, weights, *others = t.inputs
     tiling = recurrence.tiling_for(target, t.dtype, g.static(weights.shape)[-1])
-    matrices = packing.reshaped(_compact(target, constants, weights), 1, *weights.shape)
+    matrices = packing.reshaped(packing.compact(target, constants, weights), 1, *weights.shape)
     op = PackedRecurrence(t.type, tiling, t.op.cell)
     return g.apply(op, inputs, packing.panels(matrices, tiling.columns), *others)
 
@@ -85,7 +88,7 @@ def lower_convolution(target: Target, constants: Constants, t: Tensor) -> Tensor
             x, filters, op.windows, t.shape, g.constant(0, t.dtype)
         )
     tiling = Tiling.of(target, t.dtype, t.shape[-1] // op.groups)
-    filters = _compact(target, constants, filters)
+    filters = packing.compact(target, constants, filters)
     if not _suits_winograd(t, op):
         return packing.packed_convolution(x, filters, op, tiling)
     tiling = winograd.tiling_for(target)
@@ -141,13 +144,3 @@ def _suits_winograd(t: Tensor, op: g.Convolution) -> bool:
     patches = -(-height // 4) * -(-width // 4)
     transforms = 250 * patches * (max(channels, 16) + max(outputs, 16)) + 160 * channels * outputs
     return 36 * patches * channels * outputs + transforms < 9 * height * width * channels * outputs
-
-
-def _compact(target: Target, constants: Constants, weights: Tensor) -> Tensor:
-    """The same numbers in 16 bits, where that loses nothing. Tiles widen them as they load."""
-    match weights:
-        case Tensor(g.Cast(dtype), (x,)) if dtype is FLOAT32 and x.dtype in (FLOAT16, BFLOAT16):
-            compact = x
-        case _:
-            compact = g.cast(weights, constants.narrowest(weights))
-    return weights if compact.dtype is FLOAT16 and not target.converts_float16 else compact

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import onnxjit.graph as g
+from onnxjit.compiler.constants import Constants
 from onnxjit.compiler.lowered import (
     DepthwiseConvolution,
     PackedConvolution,
     PackedCorrelation,
     PackedProduct,
 )
+from onnxjit.core.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Shape, Size, ceil_divide, product, round_up
 from onnxjit.dsl import Target
@@ -45,6 +47,31 @@ def padded(
 
 def with_contiguous_rows(x: Tensor) -> Tensor:
     return x if g.strides_of(x)[-1] == 1 and not x.is_constant else g.copy(x)
+
+
+def compact(target: Target, constants: Constants, weights: Tensor) -> Tensor:
+    """The same numbers in 16 bits, where that loses nothing. Tiles widen them as they load."""
+    match weights:
+        case Tensor(g.Cast(dtype), (x,)) if dtype is FLOAT32 and x.dtype in (FLOAT16, BFLOAT16):
+            narrow = x
+        case _:
+            narrow = g.cast(weights, constants.narrowest(weights))
+    return weights if narrow.dtype is FLOAT16 and not target.converts_float16 else narrow
+
+
+def rows_and_weights(t: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The operands of a float32 product with one matrix of weights, or of a 1x1 layer as one."""
+    x, weights = t.inputs
+    if isinstance(t.op, g.Convolution):
+        windows = t.op.windows
+        if t.op.groups > 1 or any(w != Window(stride=w.stride) for w in windows):
+            return None
+        if (shape := (*t.shape[:-1], x.shape[-1])) != x.shape:
+            x = g.apply(g.Slice((0,) * x.rank, (1, *(w.stride for w in windows), 1), shape), x)
+        weights = reshaped(weights, *weights.shape[-2:])
+    if t.dtype is not FLOAT32 or x.is_constant or not weights.is_constant or weights.rank != 2:
+        return None
+    return x, weights
 
 
 def panels(matrices: Tensor, columns: int, group: int = 1) -> Tensor:

@@ -11,7 +11,6 @@ import math
 import onnxjit.graph as g
 from onnxjit.compiler.lowering import packing
 from onnxjit.core.dtypes import FLOAT32, INT16, INT32
-from onnxjit.core.layout import Window
 from onnxjit.dsl import Target
 from onnxjit.graph import Tensor
 from onnxjit.kernels.tile import Tiling
@@ -22,13 +21,9 @@ _TINY = 1e-30
 
 
 def lower_reduced(target: Target, t: Tensor) -> Tensor | None:
-    x, weights = t.inputs
-    if isinstance(t.op, g.Convolution):
-        if t.op.groups > 1 or any(window != Window() for window in t.op.windows):
-            return None
-        weights = packing.reshaped(weights, *weights.shape[-2:])
-    if t.dtype is not FLOAT32 or x.is_constant or not weights.is_constant or weights.rank != 2:
+    if (operands := packing.rows_and_weights(t)) is None:
         return None
+    x, weights = operands
     depth, columns = g.static(weights.shape)
     if depth not in _DEPTHS or columns < _FEWEST_COLUMNS:
         return None
