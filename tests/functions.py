@@ -16,7 +16,8 @@ from onnxjit.rewrite import optimize
 
 def target_with(lanes):
     """The host, told that its vectors have this many lanes. LLVM lowers any width."""
-    return replace(host(), vector_bytes=4 * lanes, registers=16 if lanes == 8 else 32)
+    registers = 16 if lanes == 8 else 32
+    return replace(host(), vector_bytes=4 * lanes, registers=registers, spare_adders=False)
 
 
 every_width = pytest.mark.parametrize(

@@ -81,3 +81,13 @@ def test_power_and_remainders(dtype):
     with np.errstate(all="ignore"):
         for got, reference in zip(results, (np.power, np.fmod, np.mod)):
             assert_within_ulps(got, reference(x.astype(np.float64), y.astype(np.float64)), 1)
+
+
+@every_width
+@pytest.mark.parametrize(("dtype", "lowest"), [(np.float32, -80), (np.float64, -690)])
+def test_the_exponential_of_softmax(target, dtype, lowest):
+    """Beside one zero, a weight so small that it leaves the sum at one is the exponential itself."""
+    x = np.zeros((500, 8), dtype)
+    x[:, 1:] = np.random.default_rng(0).uniform(lowest, -40, (500, 7))
+    [got] = Compiled(trace(lambda x: g.softmax(x, -1), x), target)(x)
+    assert_within_ulps(got, np.exp(x.astype(np.longdouble)), 4)

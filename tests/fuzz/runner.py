@@ -9,11 +9,14 @@ import signal
 import tempfile
 import time
 import traceback
+from dataclasses import replace
 
 import numpy as np
 
 import onnxjit
 from onnxjit.api import builder
+from onnxjit.compiler import balancing
+from onnxjit.compiler.lowering import paired
 from onnxjit.native.runtime import runtime
 from tests.functions import target_with
 from tests.fuzz import fences
@@ -39,9 +42,12 @@ def in_oracle():
 
 
 def session_for(model, seed):
-    """The seed chooses the lanes, the optimisations, the threads and the fences."""
+    """The seed chooses the lanes, the kernels, the optimisations, the threads and the fences."""
     rng = np.random.default_rng([seed, 1])
-    builder.host = lambda: target_with(lanes_for(seed))
+    target = replace(target_with(lanes_for(seed)), spare_adders=seed % 4 == 0)
+    builder.host = lambda: target
+    # Or only matrices larger than those that are drawn would be multiplied in pairs.
+    paired._LEAST_DEPTH, paired._FEWEST_COLUMNS, balancing._is_dense = 1, 1, lambda *_: True
     fences.arrange(at_end=rng.random() < 0.7, separate=rng.random() < 0.8)
     levels = onnxjit.GraphOptimizationLevel
     level = levels.ORT_ENABLE_ALL if rng.random() < 0.75 else levels.ORT_DISABLE_ALL

@@ -250,3 +250,19 @@ def test_transposition(target, dtype):
     )
     for shape in (1, 1, 1), (2, 17, 15), (1, 32, 48):
         compiled.check(noise(*shape).round().astype(dtype))
+
+
+@pytest.mark.parametrize("shape", [(300_001,), (2, 270_000), (5, 90, 700), (400, 3, 300)])
+@pytest.mark.parametrize("combiner", ["add", "maximum"])
+def test_a_reduction_to_few_results_is_shared(target, shape, combiner):
+    axes = [1] if len(shape) == 2 else None
+    function = lambda x: g.reduce(abs(x), combiner, axes)  # noqa: E731
+    assert check(function, noise(*shape), target=target).kinds.count("reduce") == 2
+
+
+@pytest.mark.parametrize("free", [(), [(0, 0)]])
+def test_long_runs_are_copied_whole(target, free):
+    def moved(x):
+        return [g.concat([x, x[:, :1]], 1), x[:, 1:, 3:], g.transpose(x, [1, 0, 2])]
+
+    check(moved, noise(3, 20, 1100), free=free, target=target)

@@ -89,3 +89,10 @@ def test_a_spelled_out_log_softmax_is_one_kernel():
     [y] = session.run(None, {"x": np.float32([[0, -30, -np.inf]])})
     np.testing.assert_allclose(y, [[-math.exp(-30), -30, -np.inf]], rtol=1e-6)
     assert kernel_kinds(session) == ["log_softmax"]
+
+
+def test_a_formula_of_constants_is_not_rounded_on_the_way():
+    x = np.float16([3, 12, 300])
+    model, _ = one_node("Mish", [x], constant=[0])
+    np.testing.assert_array_equal(load(model).run(None, {})[0], run("Mish", x))
+    np.testing.assert_array_equal(run("Mish", x)[1:], x[1:])

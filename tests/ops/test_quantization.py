@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from onnxruntime import quantization
 
-from tests.functions import noise
+from tests.functions import assert_close, noise
 from tests.models import agree, image_of, kernel_kinds, load, one_node, parse
 
 MICROSOFT = {"domain": "com.microsoft", "opset": 1}
@@ -175,3 +175,25 @@ def test_gather_block_quantized(bits, with_zeros):
             **MICROSOFT,
         )
     )
+
+
+@pytest.mark.parametrize(
+    ("bits", "block", "depth"), [(4, 32, 96), (4, 128, 700), (4, 16, 40), (8, 32, 64), (2, 64, 128)]
+)
+def test_matmul_nbits_with_int8_activations(bits, block, depth):
+    """Each activation may move by half a step of its block, and by no more."""
+    blocks = -(-depth // block)
+    inputs = [noise(1, depth), codes(np.uint8, 70, blocks, block * bits // 8), noise(70, blocks)]
+    settings = {"K": depth, "N": 70, "bits": bits, "block_size": block, **MICROSOFT}
+    exact, coarse = (
+        one_node("MatMulNBits", inputs, constant=[1, 2], accuracy_level=level, **settings)[0]
+        for level in (1, 4)
+    )
+    [weights] = load(exact, onnxruntime).run(None, {"x0": np.eye(depth, dtype=np.float32)})
+    session = load(coarse)
+    for x in (noise(rows, depth) for rows in (1, 3, 40)):
+        whole = np.rint(20 * x).clip(-127, 127)
+        whole[:, ::16] = 127  # so that a step is one, and nothing is rounded
+        assert_close(session.run(None, {"x0": whole})[0], whole @ weights)
+        bound = abs(x).max(1, keepdims=True) / 254 * abs(weights).sum(0)
+        assert (abs(session.run(None, {"x0": x})[0] - x @ weights) <= bound).all()

@@ -28,7 +28,7 @@ class Balance(NamedTuple):
 def balance(matrix: Array) -> Balance | None:
     depth, length = matrix.shape
     # Every other pair is negated, or the surplus of numbers that are all positive would mount up.
-    signs = np.resize(np.float32([1, 1, 1, 1, -1, 1]), depth)
+    signs = np.resize(np.array([1, 1, 1, 1, -1, 1], np.float32), depth)
     row_gains, (squares, surplus) = np.empty(depth, np.float32), np.zeros((2, length))
     height = TRIPLE * max(_BLOCK_ELEMENTS // (TRIPLE * length), 16)
     with np.errstate(all="ignore"):

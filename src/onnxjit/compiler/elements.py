@@ -124,7 +124,7 @@ class Survey(g.Elements[None]):
     sizes: list[Size] = field(default_factory=list)
     margins: list[Size] = field(default_factory=list)
     """Those of the sizes whose sign chooses between two ways."""
-    cycles: int = 2
+    cycles: int = 3
     lookups: list[Size] = field(default_factory=list)
     _seen: set[tuple[Tensor, Index]] = field(default_factory=set)
 

@@ -15,7 +15,7 @@ from onnxjit.core.dtypes import FLOAT32, FLOAT64, INT16, INT32, INT64
 from onnxjit.dsl.builder import target
 from onnxjit.dsl.casts import bitcast, cast, convert
 from onnxjit.dsl.control import Variable, loop, when
-from onnxjit.dsl.lanes import any_lane
+from onnxjit.dsl.lanes import any_lane, part
 from onnxjit.dsl.memory import local
 from onnxjit.dsl.routines import External
 from onnxjit.dsl.values import (
@@ -30,6 +30,7 @@ from onnxjit.dsl.values import (
     multiply_add,
     pure,
     select,
+    shuffle,
     unify,
 )
 
@@ -99,6 +100,9 @@ def _form(x: Value) -> tuple[dtypes.DType, int, int]:
 
 def _scale(x: Value, exponent: Value) -> Value:
     """x * 2 ** exponent, for a whole exponent up to twice the type's range."""
+    if target().scales_floats and (x.dtype, x.lanes) == (FLOAT32, 32):
+        low, high = (_scale(part(x, start, 16), part(exponent, start, 16)) for start in (0, 16))
+        return shuffle(low, high, range(32))
     if target().scales_floats and (x.dtype, x.lanes) == (FLOAT32, 16):
         arguments = x, exponent, x, constant(-1, INT16), constant(4, INT32)
         return pure(
@@ -123,8 +127,8 @@ def _exp_parts(x: Value) -> tuple[Value, Value]:
     limit = 105 if x.dtype is FLOAT32 else 746
     x = clamp(x, -limit, limit)
     exponent = rint(x * (1 / math.log(2)))
-    for part in _LN2[x.dtype]:
-        x = multiply_add(exponent, -part, x)
+    for term in _LN2[x.dtype]:
+        x = multiply_add(exponent, -term, x)
     return multiply_add(polynomial(x, _EXP_TAIL[x.dtype]), x * x, x), exponent
 
 
@@ -140,8 +144,8 @@ def exp_for_weights(x: Value) -> Value:
     magic = 1.5 * 2.0**mantissa + bias  # adding it leaves the biased whole part in the low bits
     rest = maximum(x, lowest)
     whole = multiply_add(rest, 1 / math.log(2), magic)
-    for part in _LN2[x.dtype]:
-        rest = multiply_add(whole - magic, -part, rest)
+    for term in _LN2[x.dtype]:
+        rest = multiply_add(whole - magic, -term, rest)
     power = bitcast(bitcast(whole, integer) << mantissa, x.dtype)
     return select(x < lowest, 0, polynomial(rest, _EXP[x.dtype]) * power)
 
@@ -222,8 +226,8 @@ def normal_cdf(x: Value) -> Value:
 def _sine(x: Value, name: str, quarter_turns: int) -> Value:
     wide = cast(x, FLOAT64)
     turns = rint(wide * (2 / math.pi))
-    for part in _HALF_PI:
-        wide = multiply_add(turns, -part, wide)
+    for term in _HALF_PI:
+        wide = multiply_add(turns, -term, wide)
     r, terms = cast(wide, x.dtype), 5 if x.dtype is FLOAT32 else 9
     square = r * r
     odd, even = (

@@ -88,6 +88,12 @@ class Pointer:
             name = self._intrinsic("store", "scatter", value.lanes)
             builder().do(call_text(name, "void", value, self.address, _ONE_BYTE, mask))
 
+    def copy_from(self, source: Pointer, count: Size) -> None:
+        builder().externals.add("memcpy")
+        size, volatile = value_of(count * self.dtype.itemsize), constant(False, BOOL)
+        arguments = self.address, source.address, size, volatile
+        builder().do(call_text("llvm.memcpy.p0.p0.i64", "void", *arguments))
+
     def store_past_caches(self, value: Value) -> None:
         """The address must be aligned to the vector. Call `finish_stores` before the task ends."""
         code = builder()

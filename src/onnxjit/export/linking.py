@@ -9,10 +9,12 @@ from __future__ import annotations
 import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from onnxjit.core.extras import require_extra
 from onnxjit.dsl import Target
 from onnxjit.export import module, support
 from onnxjit.export.library import FILES, Library
@@ -34,9 +36,8 @@ def has_linker() -> bool:
 
 
 def zig(*arguments: str | Path) -> None:
-    if (package := find_spec("ziglang")) is None:
-        raise OSError("linking needs ziglang: pip install 'onnxjit[export]'")
-    run_tool(Path(package.origin or "").with_name("zig"), *arguments)
+    require_extra("export", "linking", "ziglang")
+    run_tool(Path(str(files("ziglang") / "zig")), *arguments)
 
 
 def run_tool(*command: str | Path) -> None:

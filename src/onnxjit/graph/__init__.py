@@ -14,6 +14,7 @@ from onnxjit.graph.arrays import (
     subscript,
     swap_last,
 )
+from onnxjit.graph.bits import pack_bits, unpack_bits
 from onnxjit.graph.composites import (
     Attention,
     Composite,
@@ -165,10 +166,8 @@ from onnxjit.graph.quantized import (
     dequantize,
     integer_convolve,
     integer_matmul,
-    pack_bits,
     per_element,
     saturate,
-    unpack_bits,
 )
 from onnxjit.graph.sources import Iota, Stored, constant, iota, sizes, stored
 from onnxjit.graph.trees import SmallTrees, Trees

@@ -22,7 +22,7 @@ from onnxjit.core.limits import (
     MOST_TAPS,
     check_limit,
 )
-from onnxjit.core.sizes import Size, product
+from onnxjit.core.sizes import Size, estimate, product
 from onnxjit.graph.arrays import move_axis, positions, squeeze
 from onnxjit.graph.guards import require
 from onnxjit.graph.ir import Op, Tensor, Type, apply, static
@@ -32,6 +32,7 @@ from onnxjit.graph.scalars import SCALARS
 from onnxjit.graph.sources import sizes
 
 _MOST_TAPS_IN_TURN = 1024
+_SHORTEST_STAGE = 512
 _LONGEST_FOLD = 1 << 22
 _FEW_SORTED = range(1, 9)
 
@@ -96,7 +97,7 @@ class WindowReduce(Op):
         fill = dtypes.from_numpy(x.dtype).identity(self.combiner)
         if math.prod(w.size for w in self.windows) > _MOST_TAPS_IN_TURN:
             return self._evaluate_at_once(x, fill)
-        elements = (tap for _, tap in taps(x, self.windows, fill))
+        elements = (tap for _, tap in array_taps(x, self.windows, fill))
         return np.asarray(fold_left(_ufunc(self.combiner), elements))
 
     def _evaluate_at_once(self, x: Array, fill: float) -> Array:
@@ -150,7 +151,7 @@ def _padded(x: Array, windows: Sequence[Window], fill: float) -> Array:
     return padding.evaluate(x, np.array(fill, x.dtype))
 
 
-def taps(
+def array_taps(
     x: Array, windows: Sequence[Window], fill: float
 ) -> Iterable[tuple[tuple[int, ...], Array]]:
     """For each position within a window, the element there of every window."""
@@ -183,20 +184,27 @@ def reduce(
     """Over all axes, unless some are named."""
     axes = tuple(sorted(normal_axes(range(x.rank) if axes is None else axes, x.rank)))
     if needed := tuple(axis for axis in axes if x.shape[axis] != 1):
-        x = narrow(_reduce_in_stages(_combinable(x, combiner), combiner, needed), x.dtype)
+        wide, count = _combinable(x, combiner), product(x.shape[axis] for axis in needed)
+        # One very long sum would lose its small terms, and be a task that cannot be stopped.
+        is_long = isinstance(count, int) and count > _LONGEST_FOLD
+        staged = reduce_in_stages(wide, combiner, needed) if is_long else None
+        x = narrow(apply(Reduce(combiner, needed), wide) if staged is None else staged, x.dtype)
     return x if keep else squeeze(x, *axes)
 
 
-def _reduce_in_stages(x: Tensor, combiner: str, axes: tuple[int, ...]) -> Tensor:
-    """One very long sum would lose its small terms, and be a task that cannot be shared or stopped."""
-    count = product(x.shape[axis] for axis in axes)
-    if not isinstance(count, int) or count <= _LONGEST_FOLD:
-        return apply(Reduce(combiner, axes), x)
+def reduce_in_stages(x: Tensor, combiner: str, axes: tuple[int, ...]) -> Tensor | None:
+    """Many short folds and then one of their results, unless it has one axis, of unknown length."""
     if len(axes) > 1:
-        longest = max(reversed(axes), key=lambda axis: static([x.shape[axis]]))
-        others = [axis for axis in axes if axis != longest]
-        return reduce(reduce(x, combiner, [longest]), combiner, others)
-    [axis], run = axes, 1 << count.bit_length() // 2
+        tails = (axes[start:] for start in reversed(range(1, len(axes))))
+        long = (
+            tail for tail in tails if estimate(product(x.shape[a] for a in tail)) >= _SHORTEST_STAGE
+        )
+        first = next(long, axes[:1])
+        return reduce(reduce(x, combiner, first), combiner, set(axes) - set(first))
+    [axis] = axes
+    if not isinstance(count := x.shape[axis], int):
+        return None
+    run = 1 << count.bit_length() // 2 + 2
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     padding = replaced([0] * x.rank, axis, -count % run)
     x = pad(x, [0] * x.rank, padding, x.dtype.identity(combiner))

@@ -12,7 +12,7 @@ from onnxjit.core.dtypes import INT64, Array
 from onnxjit.core.layout import Window
 from onnxjit.core.sizes import Size, equal, maximum, minimum
 from onnxjit.graph.arrays import expand_dims, merge_axes, squeeze
-from onnxjit.graph.folds import checked_windows, reduce, taps
+from onnxjit.graph.folds import array_taps, checked_windows, reduce
 from onnxjit.graph.guards import assume, fix, require, size_of
 from onnxjit.graph.indexing import take
 from onnxjit.graph.ir import Op, Tensor, Type, apply
@@ -51,7 +51,7 @@ class Convolution(Op):
         x, filters = inputs
         depth, outputs = filters.shape[-2:]
         result = np.zeros((), x.dtype)
-        for tap, pixels in taps(x, [Window(), *self.windows, Window()], 0):
+        for tap, pixels in array_taps(x, [Window(), *self.windows, Window()], 0):
             grouped = pixels.reshape(*pixels.shape[:-1], self.groups, depth)
             matrices = filters[tap[1:-1]].reshape(depth, self.groups, outputs // self.groups)
             term = np.einsum("...gc,cgo->...go", grouped, matrices)

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from onnxjit.core.dtypes import FLOAT32, INT8, INT32, UINT8, DType
 from onnxjit.core.layout import Window
-from onnxjit.core.sizes import Size, ceil_divide
-from onnxjit.graph.arrays import expand_dims, merge_axes, slice_axis, swap_last
+from onnxjit.core.sizes import Size
+from onnxjit.graph.arrays import slice_axis, swap_last
+from onnxjit.graph.bits import unpack_bits
 from onnxjit.graph.composites import Composite
-from onnxjit.graph.folds import reduce
 from onnxjit.graph.ir import Tensor, Type, apply
 from onnxjit.graph.maps import cast, rint, widen
 from onnxjit.graph.movement import broadcast_to, pad, repeat, reshape
 from onnxjit.graph.products import Convolution, Dot, convolve, matmul
-from onnxjit.graph.sources import constant
 
 BYTES = (INT8, UINT8)
 
@@ -36,23 +33,6 @@ def saturate(values: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     """Floats rounded to the nearest, shifted by the zero point, as integers of this type."""
     rounded = rint(widen(values))
     return cast(rounded if zero is None else rounded + cast(zero, rounded.dtype), dtype)
-
-
-def unpack_bits(packed: Tensor, bits: int) -> Tensor:
-    """The codes in each byte, lowest first, along the last axis."""
-    if bits == 8:
-        return packed
-    shifts = constant(np.arange(0, 8, bits), UINT8)
-    return merge_axes((expand_dims(packed, -1) >> shifts) & (1 << bits) - 1, packed.rank - 1)
-
-
-def pack_bits(codes: Tensor, bits: int) -> Tensor:
-    """The inverse of `unpack_bits`. The last byte is filled with zeros."""
-    *outer, length = codes.shape
-    count = ceil_divide(length, 8 // bits)
-    whole = pad(codes, [0] * codes.rank, [*[0] * len(outer), count * (8 // bits) - length])
-    shifted = reshape(whole, [*outer, count, 8 // bits]) << constant(np.arange(0, 8, bits), UINT8)
-    return codes if bits == 8 else reduce(shifted, "add", [-1], keep=False)
 
 
 def per_element(blocks: Tensor, axis: int, block: Size, length: Size) -> Tensor:

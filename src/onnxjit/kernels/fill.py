@@ -27,6 +27,8 @@ from onnxjit.kernels.transposition import transpose
 from onnxjit.kernels.work import Work
 
 _PIECE_BYTES = 1 << 14
+_LONG_RUN_BYTES, _LONGEST_RUN_BYTES = 1 << 12, 1 << 16
+_LONG_CHAIN = range(16, 64)
 _SHORT = range(2, WIDEST_STRIDE + 1)
 _MOST_CUTS, _SHORTEST_CUT_ROW, _MOST_CYCLES_TO_REPEAT = 3, 8, 24
 
@@ -55,18 +57,52 @@ def fill(work: Work, sink: Sink, source: Computed) -> None:
         return
     nest.merge()
     loops, cycles = nest.loops, survey.cycles
-    if not survey.lookups and _has_short_rows(nest, sink, reads):
+    if _copies_long_runs(nest, sink, source):
+        _copy_runs(work, nest, sink, source)
+    elif not survey.lookups and _has_short_rows(nest, sink, reads):
         _fill_interleaved(work, nest, sink, source, cycles)
     elif along := _loop_to_read_along(nest, survey):
         transpose(work, nest, along, sink, source, cycles)
     else:
-        width = fitting_width(loops[-1].extent, widest) if loops else 1
-        for lanes in run_parallel(work, loops, width, cycles):
+        # A long chain of steps fills the scheduler, unless there is a second to take turns with.
+        is_chain = cycles in _LONG_CHAIN and not (survey.lookups or survey.margins)
+        chains = 2 if is_chain and dsl.target().registers >= 32 else 1
+        width = fitting_width(loops[-1].extent, chains * widest) if loops else 1
+        for lanes in run_parallel(work, loops, width, cycles * -(-width // widest)):
             sink.store(nest.index, source.load(nest.index, lanes), lanes)
 
 
 def _addresses(sink: Sink, source: Source, index: Index) -> list[Size]:
     return source.addresses(index) + sink.addresses(index)
+
+
+def _copies_long_runs(nest: Nest, sink: Sink, source: Source) -> bool:
+    places = [x.place(nest.index) for x in (sink, source)]
+    return (
+        bool(nest.loops)
+        and dsl.target().system != "wasm"
+        and estimate(nest.loops[-1].extent, 1) * sink.dtype.itemsize >= _LONG_RUN_BYTES
+        and all(place and stride_of(place[1], nest.loops[-1].variable) == 1 for place in places)
+    )
+
+
+def _copy_runs(work: Work, nest: Nest, sink: Sink, source: Source) -> None:
+    """The C library's copy need not fetch the lines that it overwrites."""
+    (*outer, run), size = nest.loops, sink.dtype.itemsize
+    most, extents = _LONGEST_RUN_BYTES // size, [loop.extent for loop in outer]
+    variables = [
+        *(loop.variable for loop in outer),
+        dsl.new_counter(pieces := ceil_divide(run.extent, most)),
+    ]
+    for *_, piece in work.grid(
+        [*extents, pieces], product([*extents, run.extent, size]) // 16, variables
+    ):
+        dsl.bind(run.variable, piece * most)
+        to, origin = (
+            base + offset
+            for base, offset in filter(None, (x.place(nest.index) for x in (sink, source)))
+        )
+        to.copy_from(origin, minimum(run.extent - piece * most, most))
 
 
 def _loop_to_read_along(nest: Nest, survey: Survey) -> Loop | None:

@@ -56,7 +56,7 @@ def reduce(work: Work, sink: Sink, source: Source, combiner: str, axes: Sequence
     )
     if along + _CYCLES_TO_FOLD_LANES / max(estimate(length), 1) < across:
         width = chained_width(inner[-1].extent, source.dtype)
-        for _ in run_parallel(work, outer, 1, ceil_divide(length, 8) + 8):
+        for _ in run_parallel(work, outer, 1, ceil_divide(length, 6) + 8):
             total = _Total(combiner, source.dtype, width, length)
             for lanes in run_serial(inner, width):
                 total.take(lanes.only(source.load(nest.index, lanes), identity))
@@ -66,7 +66,7 @@ def reduce(work: Work, sink: Sink, source: Source, combiner: str, axes: Sequence
     looped, unrolled = _split_off_taps(inner, reads)
     width = width if looped else min(width, widest)  # short sums overlap with their neighbours
     outer, rows = _in_blocks_of_rows(outer, reads, width // widest)
-    for lanes in run_parallel(work, outer, width, len(rows) * length * ceil_divide(width, 8) + 2):
+    for lanes in run_parallel(work, outer, width, len(rows) * length * ceil_divide(width, 6) + 2):
         totals = [_Total(combiner, source.dtype, lanes.width, length) for _ in rows]
         for _ in run_serial(looped):
             for tap in itertools.product(*(range(*static([loop.extent])) for loop in unrolled)):

@@ -34,6 +34,8 @@ class Tiling:
     """The left operand's type, if it is 8 or 16 bits wide and the sums are int32."""
     paired: bool = False
     """Whether it takes steps in triples. See `kernels.paired`."""
+    even: bool = False
+    """Whether a tile of each even height is compiled, for callers that share rows out evenly."""
 
     @property
     def left(self) -> DType:
@@ -104,12 +106,14 @@ class Tiling:
         for below, option in zip([0, *heights], heights):
             above, fits = below == 0 or height > below, option == heights[-1] or height <= option
             with dsl.when(dsl.truth_of(above) & dsl.truth_of(fits)):
-                yield replace(self, rows=option)
+                yield replace(self, rows=option, even=False)
 
     def _heights(self, rows: Size) -> list[int]:
         """The tiles that cover any remainder of `rows`, lowest first."""
         if isinstance(rows, int):
             return sorted({min(rows, self.rows), rows % self.rows} - {0})
+        if self.even:
+            return list(range(min(4, self.rows), self.rows + 1, 2))
         return sorted({1, *(-(-self.rows * n // 3) for n in (1, 2, 3))})
 
 

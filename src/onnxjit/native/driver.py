@@ -18,7 +18,7 @@ from onnxjit.native.records import WORDS, Field, Record, Word, word, words_at
 from onnxjit.native.watch import CYCLES_BETWEEN_LOOKS, Watch, must_stop
 
 MOST_JOBS = 8
-_CYCLES_WORTH_A_TEAM = 150_000
+_CYCLES_WORTH_A_TEAM = 100_000
 _JUMP_CYCLES = 200
 _BYTES_PER_CYCLE = 4
 

@@ -220,7 +220,8 @@ def _listed(*arrays: Array) -> list[Array]:
 def _cut(axis: int, squeezed: bool, whole: Array, size: Array) -> list[Array]:
     length = whole.shape[axis]
     if (step := int(size)) == 1 and whole.ndim > squeezed:
-        rows = np.moveaxis(whole if squeezed else np.expand_dims(whole, axis + 1), axis, 0)
+        order = axis, *range(axis), *range(axis + 1, whole.ndim)
+        rows = whole.transpose(order) if squeezed else whole[None].swapaxes(0, axis + 1)
         return list(map(np.ndarray.copy, rows))
     before = (slice(None),) * axis
     pieces = (whole[*before, start : start + step] for start in range(0, length, step))

@@ -21,11 +21,11 @@ from onnxjit.dsl import Target
 from onnxjit.graph import Function, Tensor
 from onnxjit.graph.derivatives.windows import FilterGradient
 from onnxjit.graph.recurrence import Recurrence
-from onnxjit.rewrite import Rules, products, rewrite, windows
+from onnxjit.rewrite import Rules, products, reductions, rewrite, windows
 
 
 def lower(function: Function, target: Target, constants: Constants, *, reduced: bool) -> Function:
-    rules = Rules(windows.POOLS, products.THIN)
+    rules = Rules(windows.POOLS, products.THIN, reductions.SHARED)
     if reduced:
         rules.on(g.Dot, g.Convolution)(partial(lower_reduced, target))
     if _is_decoder(function):

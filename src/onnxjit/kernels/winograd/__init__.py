@@ -8,7 +8,7 @@ are used: stored that way they would take four times the memory, and the time to
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnxjit import dsl
 from onnxjit.core.dtypes import FLOAT32, INT64, UINT8, DType
@@ -22,16 +22,17 @@ from onnxjit.kernels.winograd import transforms
 from onnxjit.kernels.winograd.transforms import BYTES, FLOATS
 from onnxjit.kernels.work import THREADS, Work
 
-_BLOCK_BYTES = 448 * 1024
+_BLOCK_BYTES = 464 * 1024
 _SLAB_DEPTH = 32
 _SHORT_SLAB_DEPTH = 16
-_FEW_PATCHES = 8
+_FEW_PATCHES = _MOST_ROWS = 8
 _STAGGER = 16  # floats, so that planes of round sizes do not share cache sets
 
 
 def tiling_for(target: Target) -> Tiling:
     """Narrow panels, which keep the 36 planes of filters and of sums small."""
-    return Tiling.of(target, FLOAT32, 2 * target.lanes(FLOAT32))
+    tiling = Tiling.of(target, FLOAT32, 2 * target.lanes(FLOAT32))
+    return replace(tiling, rows=min(tiling.rows, _MOST_ROWS), even=True)
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,13 @@ def convolve_winograd(
     grid = batch, ceil_divide(height, 4), ceil_divide(length, 4)
     patches, panels, pitch = product(grid), filters.shape[1], _pitch(channels, tiling)
     # A block of patches is transformed once and stays in cache. Threads that lack a block share one.
-    most = max(_BLOCK_BYTES // (36 * 4 * channels) // tiling.rows, 2) * tiling.rows
+    most = max(_BLOCK_BYTES // (36 * 4 * channels), dsl.target().registers * 3 // 4)
     least = ceil_divide(patches, most)
     blocks = minimum(round_up(least, THREADS), least * least)
     size, shares = ceil_divide(patches, blocks), minimum(ceil_divide(THREADS, blocks), panels)
-    pixels, sums = (work.scratch(FLOAT32, 36 * most * row) for row in (pitch, width + _STAGGER))
+    pixels, sums = (
+        work.scratch(FLOAT32, 36 * (most + tiling.rows) * row) for row in (pitch, width + _STAGGER)
+    )
     padded, sources = (
         PaddedImage(work, image, dsl.constant(0, FLOAT32)),
         work.scratch(INT64, 36 * most),
@@ -132,43 +135,63 @@ def _sums_pitch(tiling: Tiling) -> int:
 
 
 def _multiply_many(work: Work, block: _Block, filters: Pointer) -> None:
-    """A slab of filters is transformed into scratch, and serves every patch."""
-    tiling, channels, width = block.tiling, block.channels, block.tiling.columns
-    plane, tiles = _SLAB_DEPTH * width + _STAGGER, ceil_divide(block.count, tiling.rows)
-    weights, rows, run = (
-        work.scratch(FLOAT32, 36 * plane),
-        dsl.local(INT64, tiling.rows),
-        dsl.local(INT64, 2),
-    )
-    row_bytes = 9 * width * filters.dtype.itemsize
-    step = minimum(ceil_divide(row_bytes, 36 * tiles), 64)
+    weights = work.scratch(FLOAT32, 6 * (_SLAB_DEPTH * block.tiling.columns + _STAGGER))
+    _multiply_slabs(
+        block.pixels, block.count, block.channels, block.pitch, filters, weights, block.sums,
+        tiling=block.tiling, stored=filters.dtype,
+    )  # fmt: skip
+
+
+@dsl.subroutine(FLOATS, SIZE, SIZE, SIZE, BYTES, FLOATS, FLOATS)
+def _multiply_slabs(
+    pixels: Pointer,
+    count: Size,
+    channels: Size,
+    pitch: Size,
+    filters: Pointer,
+    weights: Pointer,
+    sums: Pointer,
+    *,
+    tiling: Tiling,
+    stored: DType,
+) -> None:
+    """Six points of a slab of filters fit the first-level cache, and serve every patch."""
+    width, tiles = tiling.columns, ceil_divide(count, tiling.rows)
+    plane, row_bytes = _SLAB_DEPTH * width + _STAGGER, 9 * width * stored.itemsize
+    rows, run = dsl.local(INT64, tiling.rows), dsl.local(INT64, 2)
+    step = dsl.let(minimum(ceil_divide(row_bytes, 36 * tiles), 64))
+    # The tiles are of even heights, and as near as can be of one.
+    pairs = ceil_divide(count, 2)
+    short, longer = dsl.let(pairs // tiles), dsl.let(pairs % tiles)
     for start in dsl.loop(channels, step=_SLAB_DEPTH):
-        slab, depth = filters.to(UINT8) + start * row_bytes, minimum(channels - start, _SLAB_DEPTH)
-        transforms.transform_filters(
-            slab, depth, weights, tiling=tiling, stored=filters.dtype, plane=plane
-        )
-        for point in dsl.loop(36):
-            run[0], run[1] = dsl.value_of(point * block.pitch + start), dsl.value_of(depth)
-            for tile in dsl.loop(tiles):
-                top = tile * tiling.rows
-                for row in range(tiling.rows):
-                    rows[row] = (block.pixels + (top + row) * 36 * block.pitch).integer
-                multiply_tile(
-                    tiling,
-                    block.count,
-                    top,
-                    rows=rows,
-                    runs=(run, 1),
-                    panel=weights + point * plane,
-                    sums=(
-                        block.sums + (top * _sums_pitch(tiling) + point * width),
-                        _sums_pitch(tiling),
-                    ),
-                    resume=start,
-                    prefetch=Prefetch(
-                        slab + depth * (row_bytes + (point * tiles + tile) * step), step
-                    ),
-                )
+        slab, depth = filters + start * row_bytes, minimum(channels - start, _SLAB_DEPTH)
+        for line in dsl.loop(6):
+            transforms.transform_filters(
+                slab, depth, line, weights, tiling=tiling, stored=stored, plane=plane
+            )
+            for along in dsl.loop(6):
+                point = 6 * line + along
+                run[0], run[1] = dsl.value_of(point * pitch + start), dsl.value_of(depth)
+                for tile in dsl.loop(tiles):
+                    top, end = (2 * (n * short + minimum(n, longer)) for n in (tile, tile + 1))
+                    for row in range(tiling.rows):
+                        rows[row] = (pixels + (top + row) * 36 * pitch).integer
+                    multiply_tile(
+                        tiling,
+                        end,
+                        top,
+                        rows=rows,
+                        runs=(run, 1),
+                        panel=weights + along * plane,
+                        sums=(
+                            sums + (top * _sums_pitch(tiling) + point * width),
+                            _sums_pitch(tiling),
+                        ),
+                        resume=start,
+                        prefetch=Prefetch(
+                            slab + depth * (row_bytes + (point * tiles + tile) * step), step
+                        ),
+                    )
 
 
 def _multiply_few(block: _Block, filters: Pointer) -> None:
@@ -223,13 +246,7 @@ def _multiply_four(
             for total, place in zip(totals, places):
                 total.value = place.load(lanes)
         for k in dsl.loop(depth):
-            taps = [
-                transforms.strided(filters.to(stored) + k * 9 * width, width, lanes, n)
-                for n in range(9)
-            ]
-            weights = transforms.of_filter(
-                [transforms.of_filter(taps[column::3])[row] for column in range(3)]
-            )
+            weights = transforms.line_of_filter(filters.to(stored) + k * 9 * width, tiling, row)
             for line in range(0, step, 64):
                 (upcoming + ((row * depth + k) * step + line)).prefetch(near=False)
             for total, (patch, point) in zip(totals, cells):

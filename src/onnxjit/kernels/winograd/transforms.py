@@ -31,7 +31,7 @@ def _of_pixels(d: Sequence[Value]) -> list[Value]:
     ]
 
 
-def of_filter(f: Sequence[Value]) -> list[Value]:
+def _of_filter(f: Sequence[Value]) -> list[Value]:
     near, far = f[0] + f[2], f[0] + 4 * f[2]
     return [f[0], near + f[1], near - f[1], far + 2 * f[1], far - 2 * f[1], f[2]]
 
@@ -60,7 +60,7 @@ def _pixel(sources: Pointer, channel: Size, lanes: Lanes, number: int) -> Value:
     return lanes.load(Pointer.at(sources[number], FLOAT32), channel)
 
 
-def strided(first: Pointer, stride: Size, lanes: int, number: int) -> Value:
+def _strided(first: Pointer, stride: Size, lanes: int, number: int) -> Value:
     return dsl.cast((first + number * stride).load(lanes), FLOAT32)
 
 
@@ -76,18 +76,30 @@ def transform_pixels(
             row += pitch
 
 
-@dsl.subroutine(BYTES, SIZE, FLOATS)
+def line_of_filter(taps: Pointer, tiling: Tiling, line: int) -> list[Value]:
+    """Six of the 36 points, for one vector of columns of [9, column]."""
+    loaded = [_strided(taps, tiling.columns, tiling.lanes, n) for n in range(9)]
+    return _of_filter([_of_filter(loaded[column::3])[line] for column in range(3)])
+
+
+@dsl.subroutine(BYTES, SIZE, SIZE, FLOATS)
 def transform_filters(
-    filters: Pointer, depth: Size, target: Pointer, *, tiling: Tiling, stored: DType, plane: int
+    filters: Pointer,
+    depth: Size,
+    line: Size,
+    target: Pointer,
+    *,
+    tiling: Tiling,
+    stored: DType,
+    plane: int,
 ) -> None:
-    """From [channel, 9, column] to 36 planes of [channel, column]."""
-    for channel in dsl.loop(depth):
-        for column in dsl.loop(tiling.columns, step=tiling.lanes):
-            taps = filters.to(stored) + (channel * 9 * tiling.columns + column)
-            for point, value in _on_both_axes(
-                of_filter, 3, partial(strided, taps, tiling.columns, tiling.lanes)
-            ):
-                (target + (point * plane + channel * tiling.columns + column)).store(value)
+    """From [channel, 9, column] to one line of points, as 6 planes of [channel, column]."""
+    for case in dsl.switch(dsl.value_of(line), range(6)):
+        for channel in dsl.loop(depth):
+            for column in dsl.loop(tiling.columns, step=tiling.lanes):
+                taps = filters.to(stored) + (channel * 9 * tiling.columns + column)
+                for point, value in enumerate(line_of_filter(taps, tiling, case)):
+                    (target + (point * plane + channel * tiling.columns + column)).store(value)
 
 
 @dsl.subroutine(FLOATS, FLOATS, returns=INT64)
@@ -96,7 +108,7 @@ def transform_sums(sums: Pointer, results: Pointer, *, tiling: Tiling) -> Value:
     zeros = dsl.Variable(dsl.constant(0, FLOAT32, tiling.lanes))
     for column in dsl.loop(tiling.columns, step=tiling.lanes):
         for pixel, value in _on_both_axes(
-            _of_sums, 6, partial(strided, sums + column, tiling.columns, tiling.lanes)
+            _of_sums, 6, partial(_strided, sums + column, tiling.columns, tiling.lanes)
         ):
             (results + (pixel * tiling.columns + column)).store(value)
             zeros.value += value * 0

@@ -51,7 +51,15 @@ def _unary(name: str) -> Callable[[Callable[..., Tensor]], None]:
     return define
 
 
-_unary("QLinearSigmoid")(g.sigmoid)
+@contrib("QLinearSigmoid")
+def _sigmoid(
+    x: Tensor, x_scale: Tensor, x_zero: Tensor | None, y_scale: Tensor, y_zero: Tensor | None = None
+) -> Tensor:
+    """Its results are inexact anyway, so it is spared a second division."""
+    steps = g.sigmoid(_real(x, x_scale, x_zero)) * (1 / g.reshape(y_scale, []))
+    return _codes(steps, g.constant(1, steps.dtype), y_zero, x)
+
+
 _unary("QLinearLeakyRelu")(partial(activations.leaky_relu, alpha=0.01))
 
 

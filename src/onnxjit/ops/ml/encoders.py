@@ -11,7 +11,7 @@ import numpy as np
 
 import onnxjit.graph as g
 from onnxjit.core import dtypes
-from onnxjit.core.dtypes import FLOAT32, INT64, STRING, Array
+from onnxjit.core.dtypes import FLOAT32, INT32, INT64, STRING, Array
 from onnxjit.graph import Tensor
 from onnxjit.ops.ml.common import Integers, Strings, either, operator
 from onnxjit.ops.ml.keys import constant_keys, keys_of
@@ -66,7 +66,8 @@ def one_hot_encoder(
         positions = g.where(g.is_nan(x), -1, positions)
     if not zeros:
         g.check(g.reduce(positions, "minimum") >= 0, "the input has an unknown category")
-    return g.cast(g.expand_dims(positions, x.rank).equals(g.iota(len(categories))), FLOAT32)
+    column = g.expand_dims(g.cast(positions, INT32), x.rank)
+    return g.cast(column.equals(g.positions([len(categories)], 0, INT32)), FLOAT32)
 
 
 def _listed(lists: Mapping[str, Any], name: str) -> Array:
@@ -107,7 +108,8 @@ def position_among(x: Tensor, keys: Array) -> Tensor:
     if len(keys) > _MOST_SCANNED:
         return _bisect(x, keys)
     found = g.expand_dims(x, x.rank).equals(g.constant(keys))
-    return g.reduce(g.where(found, g.iota(len(keys)), -1), "maximum", [-1], keep=False)
+    places = g.where(found, g.positions([len(keys)], 0, INT32), -1)
+    return g.cast(g.reduce(places, "maximum", [-1], keep=False), INT64)
 
 
 def _bisect(x: Tensor, keys: Array) -> Tensor:

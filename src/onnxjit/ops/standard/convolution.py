@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnxjit.graph as g
@@ -29,18 +30,26 @@ def conv(
     pads: Numbers = None,
     strides: Numbers = None,
 ) -> Tensor:
-    windows = windows_of(
-        x.shape[2:],
-        kernel_shape or g.fix_all(filters.shape[2:]),
-        strides,
-        dilations,
-        pads,
-        auto_pad,
+    x = g.move_axis(x, 1, -1)
+    turned, windows = filters_and_windows(
+        x, filters, auto_pad, dilations, kernel_shape, pads, strides
     )
-    y = g.convolve(
-        g.move_axis(x, 1, -1), g.transpose(filters, [*range(2, filters.rank), 1, 0]), windows, group
-    )
-    return _biased(y, bias)
+    return _biased(g.convolve(x, turned, windows, group), bias)
+
+
+def filters_and_windows(
+    x: Tensor,
+    filters: Tensor,
+    auto_pad: str = "NOTSET",
+    dilations: Numbers = None,
+    kernel_shape: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> tuple[Tensor, Sequence[Window]]:
+    """As the primitives take them, for an image whose channels are last."""
+    sizes = kernel_shape or g.fix_all(filters.shape[2:])
+    windows = windows_of(x.shape[1:-1], sizes, strides, dilations, pads, auto_pad)
+    return g.transpose(filters, [*range(2, filters.rank), 1, 0]), windows
 
 
 def _biased(y: Tensor, bias: Tensor | None) -> Tensor:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 import onnxjit.graph as g
 from onnxjit.core.dtypes import INT64, UINT8, UINT32, UINT64, DType
 from onnxjit.core.sizes import Size, ceil_divide, equal
 from onnxjit.graph import Tensor
+from onnxjit.graph.bits import in_runs, recut_bits
 from onnxjit.ops.registry import operator
 from onnxjit.ops.tensors import element_type
 
@@ -30,9 +29,9 @@ def pack(
     groups = g.move_axis(x, axis, -1)
     if digits > 1:
         places = g.constant(radix ** np.arange(digits), _holder(width))
-        terms = g.cast(_in_runs(groups, digits), places.dtype) * places
+        terms = g.cast(in_runs(groups, digits), places.dtype) * places
         groups = g.reduce(terms, "add", [-1], keep=False)
-    words = g.cast(_recut(groups, width, word.bits), word)
+    words = g.cast(recut_bits(groups, width, word.bits), word)
     return g.move_axis(_first(words, ceil_divide(groups.shape[-1] * width, word.bits)), -1, axis)
 
 
@@ -52,7 +51,7 @@ def unpack(
     words, length = g.move_axis(x, axis, -1), g.length_of(count)
     needed, given = ceil_divide(ceil_divide(length, digits) * width, x.dtype.bits), words.shape[-1]
     g.require(equal(given, needed), "{} codes take {} words, not {}", length, needed, given)
-    codes = _recut(words, x.dtype.bits, width)
+    codes = recut_bits(words, x.dtype.bits, width)
     if digits > 1:
         places = g.constant(radix ** np.arange(digits), codes.dtype)
         codes = g.merge_axes(g.remainder(codes[..., None] / places, radix), x.rank - 1)
@@ -78,33 +77,5 @@ def _holder(width: int) -> DType:
     return UINT32 if width <= 32 else UINT64
 
 
-def _in_runs(x: Tensor, run: int) -> Tensor:
-    """The last axis as two, filled up with zeros."""
-    *outer, length = x.shape
-    count = ceil_divide(length, run)
-    whole = g.pad(x, [0] * x.rank, [*[0] * len(outer), count * run - length])
-    return g.reshape(whole, [*outer, count, run])
-
-
 def _first(x: Tensor, length: Size) -> Tensor:
     return g.window_of(x, [0] * x.rank, [*x.shape[:-1], length])
-
-
-def _recut(x: Tensor, old: int, new: int) -> Tensor:
-    """Rows of `old`-bit numbers as the same bits in `new`-bit numbers, perhaps with spare zeros."""
-    period, dtype = math.lcm(old, new), _holder(max(old, new))
-    # Within a period, each new number has a row of the old ones that it may overlap.
-    starts = np.arange(0, period, new)[:, None]
-    sources = starts // old + np.arange((starts % old + new - 1).max() // old + 1)
-    offsets = sources * old - starts
-    runs = _in_runs(x, period // old)
-    if period in (old, new):
-        pieces = g.broadcast_to(runs[..., None, :], [*runs.shape[:-1], *sources.shape])
-    else:  # a source beyond the period lands above the mask, so any other may stand for it
-        pieces = g.take(runs, g.constant(sources % (period // old)), -1)
-    pieces = g.cast(pieces, dtype)
-    if offsets.min() < 0:
-        pieces >>= g.constant(np.maximum(-offsets, 0), dtype)
-    if offsets.max() > 0:
-        pieces <<= g.constant(np.maximum(offsets, 0), dtype)
-    return g.merge_axes(g.reduce(pieces, "add", [-1]) & (1 << new) - 1, x.rank - 1)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 import onnxjit.graph as g
 from onnxjit.core.dtypes import FLOAT32, UINT8, DType
-from onnxjit.core.sizes import ceil_divide, equal
+from onnxjit.core.sizes import ceil_divide, equal, product
 from onnxjit.graph import Tensor
 from onnxjit.ops.registry import operator
 from onnxjit.ops.standard.casts import cast
-from onnxjit.ops.standard.windows import Numbers, windows_of
+from onnxjit.ops.standard.convolution import filters_and_windows
 from onnxjit.ops.tensors import CODES, element_type
 
 _MISFIT = "a scale or zero point of shape {} does not suit {}"
@@ -85,8 +87,13 @@ def dequantize_linear(
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low = g.minimum(g.reduce(x, "minimum", keep=False), 0)
-    high = g.maximum(g.reduce(x, "maximum", keep=False), 0)
+    # Each row is read a second time while it is still in cache.
+    signed = g.reshape(x, [*x.shape[:-1], 1, product(x.shape[-1:])]) * g.constant(
+        np.array([[-1], [1]]), x.dtype
+    )
+    others = [axis for axis in range(signed.rank) if axis != signed.rank - 2]
+    peaks = g.maximum(g.reduce(signed, "maximum", others, keep=False), 0)
+    low, high = -peaks[0], peaks[1]
     scale = g.where(high.equals(low), 1, (high - low) / 255)
     zero = g.saturate(-low / scale, None, UINT8)
     return g.saturate(x / scale, zero, UINT8), scale, zero
@@ -151,16 +158,10 @@ def _channels_last_sums(
     x_zero: Tensor | None,
     filter_zero: Tensor | None,
     *,
-    auto_pad: str = "NOTSET",
     group: int = 1,
-    dilations: Numbers = None,
-    kernel_shape: Numbers = None,
-    pads: Numbers = None,
-    strides: Numbers = None,
+    **attributes: Any,
 ) -> Tensor:
-    sizes = kernel_shape or g.fix_all(filters.shape[2:])
-    windows = windows_of(x.shape[1:-1], sizes, strides, dilations, pads, auto_pad)
-    turned = g.transpose(filters, [*range(2, filters.rank), 1, 0])
+    turned, windows = filters_and_windows(x, filters, **attributes)
     return g.integer_convolve(
         x, turned, zero_of(x, x_zero), zero_of(filters, filter_zero), windows, group
     )
