@@ -37,12 +37,11 @@ def test_sums_stay_in_vector_registers(processor, stored, single):
 
 
 @pytest.mark.parametrize("stored", [FLOAT32, BFLOAT16])
-@pytest.mark.parametrize("vectors", [2, 3, 4])
-def test_pairs_stay_in_vector_registers(stored, vectors):
+def test_pairs_stay_in_vector_registers(stored):
     target = dsl.Target.of("x86_64-unknown-linux-gnu", "znver4", frozenset(AVX512 | {"clzero"}))
-    tiling = tile.Tiling.of(target, FLOAT32, 16 * vectors).with_pairs(target)
+    tiling = tile.Tiling.in_pairs(target)
     routine = tile._tile.routine(target, tiling=tiling, stored=stored, single=False)
     [loop] = [x for x in re.split(r"\.LBB\w+:", llvm.assembly(routine, target)) if "vfmadd" in x]
     assert target.spare_adders
-    assert loop.count("vfmadd") == loop.count("vaddps") == 2 * tiling.rows * vectors
+    assert loop.count("vfmadd") == loop.count("vaddps") == 2 * tiling.rows * tiling.vectors
     assert not re.search(r"zmm.*%rsp|%rsp.*zmm", loop)

@@ -37,6 +37,8 @@ class Engine:
     interface: Interface
     programs: dict[Variant, Program]
     """The one that was used last comes first. The table is replaced, never changed."""
+    latest: tuple[tuple[str, ...], Program | None]
+    """That one and its outputs, unless it writes into its feeds."""
     runs: Array
     """The count of runs and the seed, which random operators draw on."""
     _progress: Callable[[int, int], None] | None
@@ -79,7 +81,8 @@ class Engine:
 
         builder = self._builder = Builder(source, settings)
         if (variant := builder.build_ahead(self._store, self._progress)) is not None:
-            self.programs, self.compilations = {variant: self._program(variant)}, 1
+            self._promote(variant, self._program(variant))
+            self.compilations = 1
         builder.placement.log()
         builder.let_go_of_files()
         self.interface = builder.interface
@@ -88,7 +91,7 @@ class Engine:
     def _start(
         self, threads: int, spinning: bool, progress: Callable[[int, int], None] | None
     ) -> None:
-        self.programs, self.compilations = {}, 0
+        self.programs, self.latest, self.compilations = {}, ((), None), 0
         self._threads, self._progress, self.runs = (
             threads,
             progress,
@@ -172,13 +175,18 @@ class Engine:
 
     def _promote(self, variant: Variant, program: Program) -> None:
         if next(iter(self.programs), None) is not variant:
-            self.programs = dict([*({variant: program} | self.programs).items()][:_MOST_VARIANTS])
+            self._keep({variant: program} | self.programs)
+
+    def _keep(self, programs: dict[Variant, Program]) -> None:
+        self.programs = dict([*programs.items()][:_MOST_VARIANTS])
+        variant, program = next(iter(programs.items()))
+        self.latest = variant.outputs, None if variant.shared else program
 
     def _load_entry(self) -> bool:
         if not (self._store and self._key and (entry := archive.load(self._store, self._key))):
             return False
         self.interface, variants = entry.first()
-        self.programs = {variant: self._program(variant) for variant in variants}
+        self._keep({variant: self._program(variant) for variant in variants})
         self._archive, self._builder = entry, None
         return True
 

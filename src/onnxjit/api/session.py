@@ -96,24 +96,24 @@ class InferenceSession:
     ) -> list[Any]:
         """The named values, which may be any that the model's nodes make, or all its outputs."""
         computed, results = self._output_names, None
-        for name in output_names or ():
-            if name not in self._positions or (
-                run_options is not None and run_options.only_execute_path_to_fetches
-            ):
-                computed = self._checked_names(output_names or ())
-                break
-        for variant, program in self._engine.programs.items():
-            if variant.outputs == computed and not (variant.shared or self._trace):
-                feeds = input_feed if program.checks_its_feeds else self._prepared(input_feed)
-                results = (
-                    program.call(feeds)
-                    if run_options is None
-                    else program.call(feeds, *_controls(run_options))
-                )
-            break
-        if type(results) is not list:
-            if results is not None:
+        given, program = self._engine.latest
+        if output_names:
+            for name in output_names:
+                if name not in self._positions or (
+                    run_options is not None and run_options.only_execute_path_to_fetches
+                ):
+                    computed = self._checked_names(output_names)
+                    break
+        if program and given == computed and not self._trace:
+            feeds = input_feed if program.checks_its_feeds else self._prepared(input_feed)
+            results = (
+                program.call(feeds)
+                if run_options is None
+                else program.call(feeds, *_controls(run_options))
+            )
+            if type(results) is bytes:
                 program.raise_unless_guarded(results)
+        if type(results) is not list:
             results = self._run_in_general(computed, input_feed, run_options)
         if computed is not self._output_names:
             return results

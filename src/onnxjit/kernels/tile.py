@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from onnxjit import dsl
-from onnxjit.core.dtypes import INT64, UINT8, DType
+from onnxjit.core.dtypes import FLOAT32, INT64, UINT8, DType
 from onnxjit.core.sizes import Expression, Size, minimum
 from onnxjit.dsl import SIZE, Pointer, PointerTo, Target, Value
 from onnxjit.kernels.access import Lanes, vectors
@@ -68,10 +68,11 @@ class Tiling:
         sums = target.registers * 3 // 4
         return Tiling(dtype, min(sums // best, _MOST_ROWS), best, lanes, left)
 
-    def with_pairs(self, target: Target) -> Tiling:
-        """A pair holds two rows of weights, two numbers of the left operand and their two sums."""
-        rows = (target.registers - 2 * self.vectors - 4) // self.vectors
-        return replace(self, rows=min(rows, self.rows), paired=True)
+    @staticmethod
+    def in_pairs(target: Target) -> Tiling:
+        """Tall, to read few weights. A pair takes eight registers beside the sums."""
+        rows = min((target.registers - 8) // 2, _MOST_ROWS)
+        return Tiling(FLOAT32, rows, 2, target.lanes(FLOAT32), paired=True)
 
     def across_panel(
         self, start: Size, columns: Size, *, unrolled: bool = False

@@ -69,11 +69,10 @@ class Pass:
             )
         feeds, interface = self._fed.copy(), self._engine.interface
         feeds.update(zip(self._names, batch))
-        for program in self._engine.programs.values():
+        if (program := self._engine.latest[1]) and program.checks_its_feeds:
             self._rewind()
-            if program.checks_its_feeds and type(results := program.call(feeds)) is list:
+            if type(results := program.call(feeds)) is list:
                 return results
-            break
         feeds = prepare_feeds(feeds, interface.inputs, ())
         return self._engine.run(feeds, interface.output_names, through=self._attempt)
 

@@ -26,7 +26,7 @@ def lower_paired(target: Target, constants: Constants, t: Tensor) -> Tensor | No
     if (parts := constants.balanced(weights)) is None:
         return None
     row_gains, column_gains, factors, columns = map(g.stored, parts)
-    tiling = Tiling.of(target, FLOAT32, length).with_pairs(target)
+    tiling = Tiling.in_pairs(target)
     compact = packing.compact(target, constants, weights)
     matrix = packing.extended(g.apply(Gained(), compact, row_gains, column_gains), 0, TRIPLE)
     kind = g.Type(FLOAT32, (*x.shape[:-1], record_length(depth)))
