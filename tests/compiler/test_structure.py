@@ -4,6 +4,7 @@ import numpy as np
 
 import onnxjit.graph as g
 from onnxjit.compiler.memory import plan_stage
+from onnxjit.core.dtypes import UINT8
 from onnxjit.core.layout import Window
 from tests.functions import Compiled, check, noise, trace
 
@@ -104,3 +105,13 @@ def test_long_chains_need_no_deep_recursion():
         return x
 
     check(function, noise(2, 2))
+
+
+def test_what_is_quantised_is_stored_in_bytes_even_before_padding():
+    def padded_codes(x):
+        codes = g.saturate(x @ g.constant(noise(8, 64)) * 9, None, UINT8)
+        return g.pad(codes, [1, 0], [1, 0])
+
+    compiled = check(padded_codes, np.eye(8, dtype=np.float32))
+    product, padding = compiled.image.launches.values()
+    assert (product.kind, padding.traffic) == ("multiply", (8 + 10) * 64)

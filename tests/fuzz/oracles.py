@@ -33,8 +33,9 @@ def distance(got, want):
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return np.inf
     if not is_float(want):
-        apart = got != want
-        return max((abs(int(a) - int(b)) for a, b in zip(got[apart], want[apart])), default=0)
+        wide = np.uint64 if want.dtype == np.uint64 else np.int64
+        low, high = np.sort(np.stack([got, want]).astype(wide).reshape(2, -1), 0).view(np.uint64)
+        return int((high - low).max(initial=0))
     got, want = got.astype(np.float64), want.astype(np.float64)
     apart = (got != want) & ~(np.isnan(got) & np.isnan(want))
     return np.nan_to_num(np.abs(got[apart] - want[apart]), nan=np.inf, posinf=np.inf).max(initial=0)

@@ -13,6 +13,7 @@ from tests.functions import Compiled, every_width, noise, target_with, trace
 from tests.models import agree, image_of, kernel_kinds, load, one_node, parse
 
 X, W = noise(23, 200), noise(200, 150) / 20
+SEVENTH = np.arange(200) == 7
 SPREAD = 10.0 ** np.random.default_rng(0).uniform(-5, 1, 200)
 
 
@@ -52,11 +53,12 @@ def test_any_shape(target, depth, columns):
         (X * 10.0 ** np.linspace(-33, 33, 23)[:, None], W),
         (X / SPREAD, W * SPREAD[:, None] * SPREAD[:150]),
         (X * (np.arange(23) % 2)[:, None], W * (np.arange(150) != 7)),
-        (X, W * (np.arange(200) != 7)[:, None]),
+        (X + 1e20 * SEVENTH, W * ~SEVENTH[:, None]),
+        (X + 1e20 * SEVENTH, W * np.where(SEVENTH, 1e-30, 1)[:, None]),
         (X, np.float16(W)),
         (X, W.astype(ml_dtypes.bfloat16)),
     ],
-    ids=["positive", "offset", "rows", "features", "zeros", "dead", "float16", "bfloat16"],
+    ids=["positive", "offset", "rows", "features", "zeros", "dead", "faint", "float16", "bfloat16"],
 )
 def test_scales_cost_no_accuracy(x, weights):
     got, is_paired = multiplied(x, weights)
@@ -75,8 +77,15 @@ def test_what_is_not_finite_keeps_its_sign_and_its_row():
 
 @pytest.mark.parametrize(
     "weights",
-    [np.eye(200, 150), np.tril(W), np.rint(200 * W), np.sign(W), np.where(W > 0.19, np.inf, W)],
-    ids=["identity", "triangle", "whole", "signs", "infinite"],
+    [
+        np.eye(200, 150),
+        np.tril(W),
+        np.rint(200 * W),
+        np.sign(W),
+        W * ~(SEVENTH[:150] & (SPREAD > 1)[:, None]),
+        np.where(W > 0.19, np.inf, W),
+    ],
+    ids=["identity", "triangle", "whole", "signs", "gaps", "infinite"],
 )
 def test_weights_that_are_not_like_trained_ones_are_multiplied_plainly(weights):
     assert not multiplied(X, weights)[1]

@@ -20,7 +20,7 @@ def test_plain_patterns_mean_the_same(rng):
             with contextlib.suppress(ValueError):
                 if (plain := Pattern(text, longest=True))._plain and (count := count + 1) % 4 == 0:
                     general = copy.copy(plain)
-                    general._plain = None
+                    general._plain = general._blanking = None
                     assert [*plain.full_matches(texts)] == [*general.full_matches(texts)], text
                     assert [*plain.searches(1, texts)] == [*general.searches(1, texts)], text
                     assert [*map(plain.split, texts)] == [*map(general.split, texts)], text

@@ -71,6 +71,15 @@ def _is_free(op: g.Op) -> bool:
     return isinstance(op, g.View | g.Iota | g.Literal | g.Pad | g.Cast | Rejoin)
 
 
+def _narrows_an_anchor(x: Tensor) -> bool:
+    if not isinstance(x.op, g.Cast) or x.dtype.itemsize >= x.inputs[0].dtype.itemsize:
+        return False
+    for _ in range(_DEEPEST):
+        if isinstance(x.op, g.Map | g.Cast):
+            x = next((y for y in x.inputs if y.shape == x.shape), x.inputs[0])
+    return type(x.op) in CATALOG and not x.is_constant
+
+
 class _Fusion:
     def __init__(self, function: Function) -> None:
         self.folded = worth_folding(function.tensors)
@@ -130,6 +139,10 @@ class _Fusion:
     def _may_join(self, tensor: Tensor, uses: list[_Use]) -> bool:
         if any(use.depth > _DEEPEST or len(use.group.members) > _MOST_MEMBERS for use in uses):
             return False
+        if _narrows_an_anchor(tensor) and any(
+            x.group.anchor is not None or not x.one_to_one for x in uses
+        ):
+            return False  # one of the two must be stored, and this is the smaller
         if _is_free(tensor.op):
             # A cast that is repeated would keep its operand wide, and out of the kernel before it.
             return len(uses) == 1 or not isinstance(tensor.op, g.Cast) or tensor.is_constant

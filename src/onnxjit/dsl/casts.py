@@ -82,7 +82,10 @@ def _truncate(x: Value, dtype: DType) -> Value:
     """An integer of at least 32 bits, within the range of `dtype`."""
     beyond = float(dtype.highest + 1)
     below = float(np.nextafter(x.dtype.numpy.type(beyond), x.dtype.numpy.type(0)))
-    inside = clamp(select(is_nan(x), 0, x), dtype.lowest, below)
+    if dtype.lowest == 0:  # one comparison does for NaN too
+        inside = minimum(select(x > 0, x, 0), below)
+    else:
+        inside = clamp(select(is_nan(x), 0, x), dtype.lowest, below)
     wide = dtype if dtype.bits >= 32 else INT32
     result = convert("fptosi" if wide.kind == "int" else "fptoui", inside, wide)
     return result if int(below) == dtype.highest else select(x >= beyond, dtype.highest, result)

@@ -40,7 +40,7 @@ def record_length(depth: int) -> int:
 
 
 def balance_rows(work: Work, sink: Sink, left: Memory, factors: Memory) -> None:
-    """`factors` is [2, depth]: that of each number, and that of its product with the next."""
+    """`factors` is [2, depth]: that of each number, and that of the next if the two are a pair."""
     *outer, depth = left.shape
     for row in work.grid(outer, product(outer) * (depth // 3 + 40)):
         place = sink.place((*row, 0))
@@ -53,11 +53,10 @@ def _balance(row: Pointer, factors: Pointer, depth: Size, record: Pointer) -> No
     width = 2 * dsl.target().lanes(FLOAT32)
     squares, surplus = (dsl.Variable(dsl.constant(0, FLOAT32, width)) for _ in range(2))
     for k, lanes in vectors(depth - 1, width):
-        x = lanes.load(row, k)
-        scaled = x * lanes.load(factors, k)
+        scaled = lanes.load(row, k) * lanes.load(factors, k)
         squares.value = dsl.multiply_add(scaled, scaled, squares.value)
-        weighted = x * lanes.load(factors, depth + k)
-        surplus.value = dsl.multiply_add(weighted, lanes.load(row, k + 1), surplus.value)
+        partner = lanes.load(row, k + 1) * lanes.load(factors, depth + k)
+        surplus.value = dsl.multiply_add(scaled, partner, surplus.value)
     last = row[depth - 1] * factors[depth - 1]
     square = dsl.fold_lanes(squares.value, Value.__add__) + last * last
     is_tiny = square < _SAFE_SQUARES[0]
@@ -74,7 +73,7 @@ def _balance(row: Pointer, factors: Pointer, depth: Size, record: Pointer) -> No
         is_safe.value = ~dsl.any_lane(is_used.value)
         scale.value = dsl.select(is_safe.value, 0, scale.value)
     for k, lanes in vectors(depth, width):
-        lanes.store(record, k, lanes.load(row, k) * (lanes.load(factors, k) * factor))
+        lanes.store(record, k, lanes.load(row, k) * lanes.load(factors, k) * factor)
     record[depth], record[depth + 1] = 0, 0
     total = dsl.fold_lanes(surplus.value, Value.__add__) * factor * factor
     end = record + round_up(depth, TRIPLE)

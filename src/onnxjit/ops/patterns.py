@@ -14,6 +14,16 @@ _ESCAPE = r"\\[dDwWtnr!-/:-@\[-`{-~]"
 _IN_CLASS = rf"(?:\w-\w|{_ESCAPE}|[\w !-%'-,./:-@`{{}}])"
 _ONE = rf"(?:{_ESCAPE}|\[\^?{_IN_CLASS}+-?\]|[\w !-#%-',\-./:->@`~])"
 _PLAIN = re.compile(rf"(?>{_ONE})+(?:[+*?]|\{{[1-9],\}})?")
+_WORDS = re.compile(rf"(?!\[\^|\.|.*\\[DW])(?>{_ONE})\+")
+
+
+def _blanking(plain: re.Pattern[str]) -> bytes | None:
+    """For words of some ASCII characters, a table that makes a space of every other byte."""
+    kept = [code for code in range(128) if plain.fullmatch(chr(code))]
+    is_words = plain.pattern.isascii() and _WORDS.fullmatch(plain.pattern)
+    if not is_words or any(chr(code).isspace() for code in kept):
+        return None
+    return bytes(code if code in kept else ord(" ") for code in range(256))
 
 
 class Pattern:
@@ -31,6 +41,7 @@ class Pattern:
             raise ValueError(f"{pattern!r} is not a regular expression: {reason}") from None
         is_plain = _PLAIN.fullmatch(pattern) and not self._general.fullmatch(b"")
         self._plain = re.compile(pattern, re.ASCII) if is_plain else None
+        self._blanking = _blanking(self._plain) if self._plain else None
 
     def full_matches(self, texts: list[str]) -> Iterable[bool]:
         if self._plain:
@@ -44,6 +55,8 @@ class Pattern:
 
     def searches(self, shortest: int, texts: list[str]) -> Iterable[list[str]]:
         """The matches in each text that have at least so many characters."""
+        if (table := self._blanking) and shortest == 1:
+            return (text.encode().translate(table).decode().split() for text in texts)
         if self._plain and shortest == 1:
             return map(self._plain.findall, texts)
         return (self._search(shortest, text) for text in texts)

@@ -11,7 +11,7 @@ __all__ = ["Rules", "optimize", "rewrite"]
 # Raising comes first, while a normalisation's axis is still the last and a pattern's views whole.
 _PASSES = (
     Rules(simplify.RULES, raising.RULES, exponentials.RULES, quantization.RULES),
-    Rules(simplify.RULES, layout.RULES, raising.RULES, windows.PLANAR),
+    Rules(simplify.RULES, layout.RULES, raising.RULES, windows.PLANAR, quantization.SCALES),
 )
 
 

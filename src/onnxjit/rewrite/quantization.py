@@ -12,7 +12,8 @@ from onnxjit.core.sizes import Size, counter, provably, stride_of, substitute, s
 from onnxjit.graph import Cast, Map, Tensor
 from onnxjit.rewrite.engine import Rules
 
-RULES = Rules()
+RULES, SCALES = Rules(), Rules()
+"""`SCALES` apply once the transposes between an operator and its quantisation have gone."""
 _BLOCKS = (256, 128, 64, 32, 16)
 
 
@@ -162,7 +163,7 @@ def pool_codes(t: Tensor) -> Tensor | None:
     return g.dequantize(g.window_reduce(x.codes, "maximum", t.op.windows), *shared)
 
 
-@RULES.on(Map)
+@SCALES.on(Map)
 def requantize_in_one_step(t: Tensor) -> Tensor | None:
     """The output's scale joins the sums' own, as in QLinearConv, which spares a division."""
     match t:
