@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from benchmarks.chart import bar_chart
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.workloads import WORKLOADS, Workload, stored_in
 from onnxjit.native.system import usable_processors
 from onnxjit.tools.race import race
 
@@ -48,6 +48,7 @@ def measure(
 
 @click.command()
 @click.argument("prefixes", nargs=-1)
+@click.option("--models", type=Path, help="Folders FAMILY.NAME, of model.onnx and feeds.npz.")
 @click.option("--runtimes", default=",".join(["onnxjit", *PEERS]))
 @click.option("--threads", default=usable_processors())
 @click.option("--rounds", default=5)
@@ -55,6 +56,7 @@ def measure(
 @click.option("--chart", type=Path, help="Draw onnxjit's speeds in this SVG file.")
 def main(
     prefixes: tuple[str, ...],
+    models: Path | None,
     runtimes: str,
     threads: int,
     rounds: int,
@@ -63,13 +65,14 @@ def main(
 ) -> None:
     """Print latency, speed against the faster peer, start time, peak memory and error."""
     figures, speeds, bars = {}, defaultdict(list), {}
+    workloads = WORKLOADS if models is None else stored_in(models)
     print(
         "| Workload | Runtime | ms | Speed | Start, s | Peak, MB | Error |",
         "|---" * 7 + "|",
         sep="\n",
     )
-    for name in (name for name in WORKLOADS if name.startswith(tuple(prefixes or [""]))):
-        rows = figures[name] = measure(WORKLOADS[name], runtimes.split(","), threads, rounds)
+    for name in (name for name in workloads if name.startswith(tuple(prefixes or [""]))):
+        rows = figures[name] = measure(workloads[name], runtimes.split(","), threads, rounds)
         best = min((rows[peer]["ms"] for peer in PEERS if peer in rows), default=np.nan)
         for runtime, row in rows.items():
             speeds[name.split(".")[0], runtime].append(speed := best / row["ms"])

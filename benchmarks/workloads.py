@@ -65,6 +65,18 @@ def in_four_bits(source: Callable[[], Path]) -> onnx.ModelProto:
     return quantizer.model.model
 
 
+def stored_in(folder: Path) -> dict[str, Workload]:
+    """One for each folder within it that holds `model.onnx` and `feeds.npz`."""
+    return {
+        feeds.parent.name: Workload(partial(feeds.with_name, "model.onnx"), partial(_read, feeds))
+        for feeds in sorted(folder.glob("*/feeds.npz"))
+    }
+
+
+def _read(path: Path) -> Feeds:
+    return dict(np.load(path))
+
+
 def normal(*shape: int) -> np.ndarray:
     return rng.standard_normal(shape, np.float32)
 

@@ -25,6 +25,11 @@ def _signed(*shape: int) -> Random:
 def cases(sizes: Sizes) -> Iterator[Case]:
     yield from _elementwise(sizes)
     yield from _products(sizes)
+    *places, features = sizes.tokens
+    ids = (below(count, *places, dtype="int32") for count in (8000, 2))
+    tables = (fixed(_bytes(*rows, features)) for rows in ([8000], [512], [2], [], []))
+    codings = *[_STEP] * 5, *[_MIDDLE] * 5
+    yield Case(_CONTRIB + "QEmbedLayerNormalization", *ids, *tables, None, *codings, outputs=2)
 
 
 def _elementwise(sizes: Sizes) -> Iterator[Case]:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from onnx import numpy_helper
 
-from benchmarks.sweep.cases import Case, Sizes, below
+from benchmarks.sweep.cases import Case, Sizes, below, floats
 
 _FEATURES, _VECTORS, _TREES, _DEPTH = 32, 100, 50, 5
 
@@ -41,6 +42,27 @@ def _forest(leaf: str) -> dict[str, list[Any]]:
     return {name: np.asarray(values).tolist() for name, values in lists.items()}
 
 
+def _forest_by_branches() -> dict[str, Any]:
+    """The same trees as TreeEnsemble lists them, with branches and leaves numbered apart."""
+    inner = 2**_DEPTH - 1
+    trees, nodes = np.indices([_TREES, inner]).reshape(2, -1)
+    lists = {
+        "tree_roots": inner * np.arange(_TREES),
+        "nodes_featureids": (trees + nodes) % _FEATURES,
+    }
+    for side, children in ("true", 2 * nodes + 1), ("false", 2 * nodes + 2):
+        lists[f"nodes_{side}leafs"] = is_leaf = (children >= inner).astype(int)
+        lists[f"nodes_{side}nodeids"] = trees * (inner + is_leaf) + children - inner * is_leaf
+    lists["leaf_targetids"] = np.arange(_TREES).repeat(inner + 1) % 3
+    tensors = {
+        "nodes_modes": np.zeros(len(nodes), np.uint8),
+        "nodes_splits": floats(*_numbers(len(nodes))),
+        "leaf_weights": floats(*_numbers(_TREES * (inner + 1))),
+    }
+    listed = {name: values.tolist() for name, values in lists.items()}
+    return listed | {name: numpy_helper.from_array(x) for name, x in tensors.items()}
+
+
 def cases(sizes: Sizes) -> Iterator[Case]:
     rows = sizes.table[0]
     x, ids, each = (rows, _FEATURES), below(50, rows), _numbers(_FEATURES)
@@ -70,4 +92,5 @@ def cases(sizes: Sizes) -> Iterator[Case]:
     yield _case(
         "TreeEnsembleClassifier", x, outputs=2, classlabels_int64s=[0, 1, 2], **_forest("class")
     )
+    yield _case("TreeEnsemble", x, opset=22, n_targets=3, **_forest_by_branches())
     yield Case("com.microsoft.MurmurHash3", below(1 << 30, *sizes.table, dtype="int32"))

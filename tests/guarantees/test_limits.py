@@ -79,6 +79,10 @@ REFUSED = {
         parse(FILLED.format("float[1]", "MatMul"), s=[1 << 16] * 2),
         {"x": ONE[None]},
     ),
+    "cannot sort": lambda: (
+        parse("g (float[?] x) => (y) { t = Expand(x, s)\n y, i = TopK(t, k) }", s=[1 << 32], k=[2]),
+        {"x": ONE},
+    ),
     "sparse tensor": lambda: sparse([HUGE], [0]),
     "symbolic size": lambda: chain(40, "{new} = Mul({old}, {old})", "v0 = Shape(x)\n y = Neg(v40)"),
     "not enough memory": lambda: chain(
