@@ -104,7 +104,7 @@ class InferenceSession:
                 ):
                     computed = self._checked_names(output_names)
                     break
-        if program and given == computed and not self._trace:
+        if program and given == computed and not (self._trace or self._chosen):  # those may log
             feeds = input_feed if program.checks_its_feeds else self._prepared(input_feed)
             results = (
                 program.call(feeds)

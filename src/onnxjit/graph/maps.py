@@ -13,7 +13,7 @@ from typing import Literal as Choice
 import numpy as np
 
 import onnxjit.graph as g  # for guards, which are built on this module
-from onnxjit.core.dtypes import BOOL, INT64, Array, DType
+from onnxjit.core.dtypes import BOOL, INT64, STRING, Array, DType
 from onnxjit.core.layout import broadcast_index
 from onnxjit.core.sizes import Expression, Index, Shape, Size, equal
 from onnxjit.graph.ir import E, Elements, IndexedOp, Operand, Tensor, Type, apply, current
@@ -159,6 +159,8 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     given = [x for x in values if isinstance(x, Tensor)]
     dtype = common_type(given) if given else INT64
     scalar = SCALARS[function]
+    if function == "equal" and dtype is STRING:
+        return _same_text(*(x if isinstance(x, Tensor) else constant(x, dtype) for x in values))
     if dtype.kind not in scalar.kinds:
         raise TypeError(f"cannot apply {function} to {dtype}")
     tensors = [x if isinstance(x, Tensor) else constant(x, BOOL) for x in tests]
@@ -172,6 +174,19 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     shape = broadcast_shapes(*(x.shape for x in tensors))
     result = apply(Map(function), *(conform(x, shape) for x in tensors))
     return result if scalar.is_test else narrow(result, dtype)
+
+
+def _same_text(left: Tensor, right: Tensor) -> Tensor:
+    """Python compares them, since equal strings may have different handles."""
+    shape = broadcast_shapes(left.shape, right.shape)
+    if left.known is not None and right.known is not None:
+        return constant(left.known == right.known)
+    operands = [conform(x, shape) for x in (left, right)]
+    return g.call_python(_compare_arrays, operands, [(BOOL, shape)])[0]
+
+
+def _compare_arrays(left: Array, right: Array) -> list[Array]:
+    return [left == right]
 
 
 def _unary(function: str) -> Callable[[Tensor], Tensor]:

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 import onnxjit.graph as g
-from onnxjit.core.dtypes import BOOL, FLOAT64, STRING
+from onnxjit.core.dtypes import BOOL, FLOAT64
 from onnxjit.graph import Tensor
 from onnxjit.ops.attributes import choice
 from onnxjit.ops.registry import operator
-from onnxjit.ops.standard.text import same_text
 
 _UNARY = {
     "Abs": "abs", "Neg": "negate", "Not": "not", "BitwiseNot": "not", "Floor": "floor",
@@ -21,7 +20,7 @@ _UNARY = {
 }  # fmt: skip
 _BINARY = {
     "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "And": "and", "Or": "or",
-    "Xor": "xor", "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor",
+    "Xor": "xor", "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor", "Equal": "equal",
     "Less": "less", "LessOrEqual": "less_equal",
 }  # fmt: skip
 _VARIADIC = {"Sum": "add", "Min": "minimum", "Max": "maximum"}
@@ -66,7 +65,6 @@ for _entry in (_UNARY | _BINARY | _VARIADIC).items():
 _define_binary("Greater", lambda a, b: a > b)
 _define_binary("GreaterOrEqual", lambda a, b: a >= b)
 _define_binary("Pow", power)
-_define_binary("Equal", lambda a, b: same_text(a, b) if a.dtype is STRING else a.equals(b))
 
 
 @operator("Mean")

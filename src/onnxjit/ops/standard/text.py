@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
-from operator import add, eq
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,6 @@ def _padded_rows(
             row += [filler] * (width - count)
     table = np.fromiter(chain.from_iterable(rows), object, len(rows) * width)
     return [table.reshape(len(rows), width), counts]
-
-
-def same_text(left: Tensor, right: Tensor) -> Tensor:
-    g.common_type([left, right])
-    return map_text(eq, BOOL, left, right)
 
 
 def text_cast(x: Tensor, dtype: DType) -> Tensor:
