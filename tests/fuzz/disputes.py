@@ -37,9 +37,9 @@ def _maximum_may_be_minus_infinity(x, dilations=(1,), **_):
     return x.dtype.kind == "f" and (np.isneginf(x).any() or steps_over_input)
 
 
-def _takes_softmax_of_infinity(_, inputs, body, **__):
-    infinite = any(x is not None and np.isinf(x).any() for x in inputs)
-    return infinite and any("Softmax" in node.op_type for node in body.node)
+def _takes_softmax_of_what_is_not_finite(_, inputs, body, **__):
+    spoilt = any(x is not None and _not_finite(x) for x in inputs)
+    return spoilt and any("Softmax" in node.op_type for node in body.node)
 
 
 def _nearest_to_symmetric_pixel(_, mode=b"nearest", coordinate_transformation_mode=b"", **__):
@@ -95,7 +95,7 @@ FAULTS = [
     ("Mish", lambda x, **_: np.isneginf(x).any()),
     # By the operator's body, infinity less infinity makes the whole row NaN.
     ("Softmax LogSoftmax", _not_finite),
-    ("Scan Loop", _takes_softmax_of_infinity),
+    ("Scan Loop", _takes_softmax_of_what_is_not_finite),
 ]
 """Nodes that onnxruntime may get wrong."""
 
