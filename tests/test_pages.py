@@ -136,7 +136,7 @@ def test_ray(run):
     data, served, outer = page("ray")
     start = f"from ray import serve; serve.start(http_options={{'port': {port}}})"
     inner = "\n".join([data, start, served, "serve.shutdown()"])
-    code = outer.replace("connected():", "connected(num_cpus=16):").replace(
+    code = outer.replace("connected():", "connected(num_cpus=20):").replace(
         "...", f"exec({inner!r})"
     )
     with tempfile.TemporaryDirectory() as folder:  # short, since Ray puts sockets in it
