@@ -191,3 +191,12 @@ def test_sparse_initializers(positions):
     )
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2, 3]))
     agree(model, {"x": noise(2, 3)})
+
+
+def test_a_guess_in_a_body_tells_nothing_of_the_length_that_the_loop_will_give():
+    text = """g (float[4, 6] x, int64[1] end) => (y) {
+        rows = Scan<num_scan_inputs = 1, body = b (row) => (part) { part = Slice(row, start, end) }>(x)
+        y = Expand(rows, shape)
+    }"""
+    model = parse(text, start=np.array([1]), shape=np.array([1, 17]))
+    agree(model, {"x": noise(4, 6), "end": np.array([-4])})

@@ -48,6 +48,12 @@ class Findings:
     def add(self, mismatch: Mismatch) -> bool:
         """Whether another trace may get further."""
         loop, symbols = mismatch.loop, mismatch.symbols
+        if loop is not None:  # the lengths of the results of a loop under way are not yet true
+            symbols = {
+                name: size
+                for name, size in symbols.items()
+                if not f"{loop}:".startswith(f"{name.rpartition('.')[0]}:")
+            }
         new = not symbols.items() <= self.hints.items()
         self.hints |= symbols
         if loop is None:
