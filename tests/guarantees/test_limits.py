@@ -9,6 +9,7 @@ from onnx import helper
 
 import onnxjit
 from tests import large_graphs
+from tests.fuzz import fences
 from tests.models import agree, load, one_node, parse
 from tests.processes import MEGABYTE, cap_memory, isolated
 
@@ -202,3 +203,14 @@ def test_sizes_that_share_their_parts_are_walked_once():
 @pytest.mark.slow
 def test_a_hundred_thousand_nodes():
     check_large_graph(large_graphs.chain, 100_000)
+
+
+@isolated
+def test_an_empty_table_is_not_read_ahead_of_the_check():
+    text = """g (float[3, 0, 0] x, int64[3] i) => (y) {
+        t = Reshape<allowzero = 1>(x, flat)
+        y = NegativeLogLikelihoodLoss(t, i)
+    }"""
+    model, x = parse(text, flat=np.array([3, 0])), fences.fenced(np.zeros((3, 0, 0), np.float32))
+    with pytest.raises(onnxjit.InvalidArgument, match="out of range"):
+        load(model).run(None, {"x": x, "i": np.arange(3)})

@@ -48,6 +48,8 @@ class Code(g.Elements[Value]):
     pointers: Mapping[Tensor, Pointer]
     lanes: Lanes
     anchor_value: Value | None = None
+    checked_at: int = 0
+    """The depth of the checks that reads must follow. An empty table has no element to read early."""
     _seen: dict[tuple[Tensor, Index], Value] = field(default_factory=dict)
 
     def read(self, tensor: Tensor, index: Index) -> Value:
@@ -66,7 +68,8 @@ class Code(g.Elements[Value]):
             return dsl.constant(number, tensor.dtype)
         if tensor.size == 1:
             return self.pointers[tensor].load_invariant()
-        return self.lanes.load_unchanging(self.pointers[tensor], flatten(index, tensor.shape))
+        offset = flatten(index, tensor.shape)
+        return self.lanes.load_unchanging(self.pointers[tensor], offset, self.checked_at)
 
     def apply(self, function: str, dtype: DType, *operands: Value) -> Value:
         if function in ("cast", "bitcast"):
@@ -112,7 +115,11 @@ class Code(g.Elements[Value]):
             self.work.position(item, length, self.lanes, asker) if isinstance(item, Value) else item
             for item, length in zip(index, tensor.shape)
         )
-        return self.read(tensor, tuple(positions))
+        is_vector = any(isinstance(x, Value) and x.lanes > 1 for x in index)
+        masks = [self.lanes.mask] * is_vector
+        checked = (x.depth for x in (*index, *masks) if isinstance(x, Value))
+        after = replace(self, checked_at=max(self.checked_at, *checked, 0))
+        return after.read(tensor, tuple(positions))
 
     def _within(self, lanes: Lanes) -> Code:
         return replace(self, lanes=lanes, _seen=dict(self._seen))

@@ -92,12 +92,12 @@ class Lanes:
         boundary = margin - self.variable if stride == 1 else margin + self.variable + 1
         return isinstance(boundary, int) and boundary % self.width == 0
 
-    def load_unchanging(self, base: Pointer, offset: Size) -> Value:
-        """`load`, of memory that the kernel never writes. One element is read ahead of loops."""
+    def load_unchanging(self, base: Pointer, offset: Size, depth: int) -> Value:
+        """`load`, of memory that is never written. One element is read ahead of loops, up to `depth`."""
         if self.condition is not None or self.stride(offset) != 0:
             return self.load(base, offset)
         place = base + offset
-        with dsl.builder().before_loops(place.address.depth):
+        with dsl.builder().before_loops(max(place.address.depth, depth)):
             return place.load()
 
     def load(self, base: Pointer, offset: Size) -> Value:
