@@ -200,3 +200,18 @@ def test_a_guess_in_a_body_tells_nothing_of_the_length_that_the_loop_will_give()
     }"""
     model = parse(text, start=np.array([1]), shape=np.array([1, 17]))
     agree(model, {"x": noise(4, 6), "end": np.array([-4])})
+
+
+@pytest.mark.parametrize("other", ["q = Concat<axis = 0>(x, one)", "q = Slice(x, first, end)"])
+def test_a_check_on_a_branch_s_result_waits_for_the_branch_s_guesses(other):
+    """The first branch needs a value. The second guesses that there is something to cut off."""
+    text = f"""g (float[n] x, int64[1] step, bool c) => (y, z) {{
+        t = If<then_branch = a () => (p) {{ p = Slice(x, first, end, zero, step) }},
+               else_branch = b () => (q) {{ {other} }}>(c)
+        y, z = Split(t)
+    }}"""
+    numbers = {"zero": [0], "first": [2], "end": [2**62]}
+    model = parse(text, opset=13, one=np.float32([1]), **numbers)
+    agree(model, {"x": noise(6), "step": np.array([2]), "c": np.array(True)})
+    agree(model, {"x": noise(9), "step": np.array([2]), "c": np.array(True)})
+    agree(model, {"x": noise(1), "step": np.array([2]), "c": np.array(False)})

@@ -151,8 +151,15 @@ class _Body:
     @property
     def is_wrong(self) -> bool:
         """Whether it fails in every run, and not just because of a guess."""
-        guessed = any(isinstance(x.op, Guard) and not x.op.message for x in self.function.effects)
-        return self.failure is not None and not guessed
+        return self.failure is not None and not _guesses(self.function)
+
+
+def _guesses(body: Function) -> bool:
+    return any(
+        not x.op.message if isinstance(x.op, Guard) else any(map(_guesses, x.op.bodies))
+        for x in body.effects
+        if isinstance(x.op, Guard | Compound)
+    )
 
 
 def stop_at(failure: Exception) -> Function:
@@ -195,12 +202,15 @@ class _Definitions:
 
     def finish(self, op: Compound, bodies: Sequence[_Body], *inputs: Tensor) -> list[Tensor]:
         inputs += tuple(x for body in bodies for x in body.graph.captures)
-        if bodies and all(body.failure for body in bodies):
-            if all(body.is_wrong for body in bodies):
-                raise bodies[0].failure or ValueNeeded
-            self.graph.effect(replace(op, defines=frozenset([self.new().atom])), *inputs)
-            raise ValueNeeded
+        if bodies and all(body.is_wrong for body in bodies):
+            raise bodies[0].failure or ValueNeeded
+        if any(_guesses(body.function) for body in bodies):
+            # Its results' shapes rest on those guesses, so later checks must wait until it has run.
+            op = replace(op, defines=op.defines or frozenset([self.new().atom]))
+            self.graph.facts.guess_at(self.older)
         compound = (self.graph.effect if op.defines else self.graph.apply)(op, *inputs)
+        if bodies and all(body.failure for body in bodies):
+            raise ValueNeeded
         return [apply(Pick(position), compound) for position in range(len(op.types))]
 
 

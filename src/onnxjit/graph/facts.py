@@ -104,6 +104,9 @@ class Facts:
         """Whether a run can check it before it knows the symbols of some guess."""
         return self._stage_of(condition) < self._last_guessed_stage
 
+    def guess_at(self, stage: int) -> None:
+        self._last_guessed_stage = max(self._last_guessed_stage, stage)
+
     def learn(self, condition: Condition, *, is_guess: bool = False) -> None:
         """Record a condition that every run checks, and use an equality to eliminate an atom."""
         self.established.add(condition)
@@ -112,7 +115,7 @@ class Facts:
             return
         youngest = max(margin.symbols, key=self.birth.__getitem__)
         if is_guess:
-            self._last_guessed_stage = max(self._last_guessed_stage, self._stage_of(condition))
+            self.guess_at(self._stage_of(condition))
         if self.birth[youngest] < self.birth[self.fence]:
             self.fenced.add(condition)
         if not condition.exact or condition in self.fenced:
