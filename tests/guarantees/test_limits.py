@@ -214,3 +214,8 @@ def test_an_empty_table_is_not_read_ahead_of_the_check():
     model, x = parse(text, flat=np.array([3, 0])), fences.fenced(np.zeros((3, 0, 0), np.float32))
     with pytest.raises(onnxjit.InvalidArgument, match="out of range"):
         load(model).run(None, {"x": x, "i": np.arange(3)})
+
+
+@pytest.mark.parametrize("kind", ["Neg", "Softmax", "ReduceSum", "Flatten"])
+def test_the_highest_rank_works_with_every_length_open(kind):
+    agree(*one_node(kind, [np.arange(6, dtype=np.float32).reshape(2, *[1] * 30, 3)]))

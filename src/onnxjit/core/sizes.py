@@ -8,7 +8,7 @@ The same algebra describes shapes in the graph and addresses in kernels.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -19,7 +19,7 @@ from onnxjit.core.limits import MOST_ELEMENTS, MOST_FACTORS, MOST_TERMS, check_l
 
 LARGEST = MOST_ELEMENTS
 """No axis is longer than this."""
-_LONGEST_NAME = 160
+_LONGEST_NAME, _VAST = 160, 1 << 500
 _TERMS = "the number of terms in a symbolic size"
 
 
@@ -153,13 +153,12 @@ class Expression:
         low: float = 0
         high: float = 0
         for monomial, factor in self.terms.items():
-            corners: Sequence[float] = (factor,)
+            least, most = _within_floats(factor, factor)
             for atom in monomial:
-                corners = [
-                    c * end if c and end else 0 for c in corners for end in (atom.low, atom.high)
-                ]
-                corners = (min(corners), max(corners)) if len(corners) > 2 else corners
-            low, high = low + min(corners), high + max(corners)
+                ends = atom.low, atom.high
+                corners = [c * end if c and end else 0 for c in (least, most) for end in ends]
+                least, most = _within_floats(min(corners), max(corners))
+            low, high = low + least, high + most
         return low, high
 
     @property
@@ -256,6 +255,15 @@ def from_terms(terms: Terms) -> Size:
 
 def bounds(size: Size) -> tuple[float, float]:
     return size.bounds if isinstance(size, Expression) else (size, size)
+
+
+def _within_floats(low: float, high: float) -> tuple[float, float]:
+    """Looser bounds, where these are too large to meet infinity in arithmetic."""
+    if low > -_VAST and high < _VAST:
+        return low, high
+    return -math.inf if low < -_VAST else min(low, _VAST), math.inf if high > _VAST else max(
+        high, -_VAST
+    )
 
 
 def depth_of(size: Size) -> int:
@@ -375,7 +383,7 @@ def _atom(
 ) -> Atom:
     if len(name) > _LONGEST_NAME:  # or nested atoms would double in length at each level
         name = f"{operation}#{blake3(name.encode()).hexdigest(16)}"
-    atom = Atom(name)
+    atom, (low, high) = Atom(name), _within_floats(low, high)
     atom.operation, atom.operands, atom.low, atom.high, atom.limit = (
         operation,
         operands,
