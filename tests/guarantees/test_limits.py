@@ -8,9 +8,10 @@ import pytest
 from onnx import helper
 
 import onnxjit
+from onnxjit.core.sizes import terms_of
 from tests import large_graphs
 from tests.fuzz import fences
-from tests.models import agree, load, one_node, parse
+from tests.models import agree, image_of, load, one_node, parse
 from tests.processes import MEGABYTE, cap_memory, isolated
 
 HUGE, IMAGE, ONE = 1 << 40, np.ones((1, 1, 8, 8), np.float32), np.ones(1, np.float32)
@@ -219,3 +220,12 @@ def test_an_empty_table_is_not_read_ahead_of_the_check():
 @pytest.mark.parametrize("kind", ["Neg", "Softmax", "ReduceSum", "Flatten"])
 def test_the_highest_rank_works_with_every_length_open(kind):
     agree(*one_node(kind, [np.arange(6, dtype=np.float32).reshape(2, *[1] * 30, 3)]))
+
+
+def test_lengths_that_are_long_sums_do_not_swell_the_code_after_them():
+    text = """g (float[2, 3, 2, 2] x, int64[8] pads) => (y) {
+        t = Pad<mode = "edge">(x, pads)  u = Transpose(t)  y = Softmax<axis = 1>(u)
+    }"""
+    feeds = {"x": np.float32(np.arange(24).reshape(2, 3, 2, 2)), "pads": np.ones(8, np.int64)}
+    *_, last = image_of(agree(parse(text), feeds)).launches.values()
+    assert all(len(terms_of(length)) == 1 for length in last.shapes[-1])

@@ -6,6 +6,7 @@ of two valid meanings: a run that needs the other is traced again, with its own 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -26,12 +27,14 @@ from onnxjit.core.sizes import (
     equal,
     substitute,
     symbols_of,
+    terms_of,
 )
 from onnxjit.graph import maps, movement, sources
 from onnxjit.graph.evaluate import compute, constant_value
 from onnxjit.graph.ir import Contradiction, Op, Tensor, Type, ancestry, current, static
 
 NOTHING = Type(BOOL, (0,))
+_MOST_TERMS_IN_A_SHAPE = 48
 _DEEPEST_SIZE = 40
 _VALUES = "the number of values that decide sizes"
 _BAD_LENGTH = "an axis cannot have the length {}"
@@ -184,10 +187,14 @@ def _read(tensor: Tensor, low: int, high: int) -> tuple[Size, ...]:
 
 
 def with_simple_shape(x: Tensor) -> Tensor:
-    """Gives a symbol to each length that has nested deeply, so that no size grows with the model."""
+    """Gives a symbol to each length that has nested deeply, so that no size grows with the model.
+
+    Likewise to sums whose product, which every offset holds, would have very many terms.
+    """
     shape = x.shape
+    is_tangled = math.prod(len(terms_of(size)) for size in shape) > _MOST_TERMS_IN_A_SHAPE
     for axis, size in enumerate(shape):
-        if depth_of(size) > _DEEPEST_SIZE:
+        if depth_of(size) > _DEEPEST_SIZE or (is_tangled and len(terms_of(size)) > 1):
             [length] = _new_symbols(sources.sizes([size]), 0, LARGEST)
             if (hint := current().facts.hint(size)) is not None:
                 current().facts.hints.update(dict.fromkeys(symbols_of(length), hint))
