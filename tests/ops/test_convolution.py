@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.functions import noise
-from tests.models import agree, compilations, load, one_node
+from tests.models import agree, compilations, load, one_node, parse
 
 
 @pytest.mark.parametrize(
@@ -63,3 +63,11 @@ def test_conv_over_no_channels_gives_the_bias(constant, size):
     np.testing.assert_array_equal(
         y, np.broadcast_to(inputs[2][:, None, None], (2, 3, 6 - size, 6 - size))
     )
+
+
+def test_max_pool_finds_its_maxima_in_float16_that_was_computed_wider():
+    text = """g (float16[1, 1, 8] x) => (places) {
+        t = Exp(x)  y, places = MaxPool<kernel_shape = [2], strides = [2]>(t)
+    }"""
+    x = np.float16([[[0.3, 0.1, 0.2, 0.7, 0.9, 0.4, 0.6, 0.5]]])
+    assert load(parse(text)).run(None, {"x": x})[0].tolist() == [[[0, 3, 4, 6]]]

@@ -42,6 +42,7 @@ def max_pool(
 def _maximum_positions(x: Tensor, y: Tensor, windows: Sequence[Window], by_columns: int) -> Tensor:
     """Where in the flattened `x` each window first has its value in `y`."""
     count, space = len(windows), x.shape[2:]
+    x, y = g.widen(x), g.widen(y)  # or only one of them might be rounded
     taps = [g.expand_dims(p, count, count + 1) for p in tap_positions(windows, y.shape[2:])]
     key = [g.clip(tap, 0, length - 1) for tap, length in zip(taps, space)]
     values = g.gather(x, [count, count + 1, *key], [*(w.size for w in windows), *y.shape])
