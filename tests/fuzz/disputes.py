@@ -83,6 +83,8 @@ FAULTS = [
     ("OneHot", lambda x, opset, **_: opset < 11 and (x < 0).any()),
     # It takes integers through floats, and saturates.
     ("ReduceMean ReduceL1 ReduceL2 ReduceSumSquare Shrink", _large_integers),
+    # It takes the exponent through float64, where every huge number is even.
+    ("Pow", lambda _, inputs, **__: (abs(inputs[1].astype(float)) > 2**53).any()),
     # It does not check the shape of an empty input, nor the axis.
     ("Concat Softmax LogSoftmax", lambda _, inputs, **__: any(x.size == 0 for x in inputs)),
     # Its activations lose NaN.
