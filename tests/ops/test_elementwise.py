@@ -96,3 +96,11 @@ def test_a_formula_of_constants_is_not_rounded_on_the_way():
     model, _ = one_node("Mish", [x], constant=[0])
     np.testing.assert_array_equal(load(model).run(None, {})[0], run("Mish", x))
     np.testing.assert_array_equal(run("Mish", x)[1:], x[1:])
+
+
+@pytest.mark.parametrize("constant", [[1], [0, 1]])
+def test_a_power_of_one_half_is_not_quite_a_square_root(constant):
+    model, feeds = one_node(
+        "Pow", [np.float32([-np.inf, -0.0, 4]), np.float32(0.5)], constant=constant
+    )
+    assert load(model).run(None, feeds)[0].tobytes() == np.float32([np.inf, 0, 2]).tobytes()

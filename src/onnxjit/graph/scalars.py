@@ -43,7 +43,9 @@ def _divide_sizes(left: Size, right: Size) -> Size | None:
 
 def _power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
-        return np.asarray(np.power(base, exponent))
+        # NumPy may take a square root, which differs from a power at minus zero and infinity.
+        unsigned = (exponent == 0.5) & (np.isinf(base) | (base == 0))
+        return np.asarray(np.power(np.where(unsigned, np.abs(base), base), exponent))
     negative = exponent < 0
     power = np.power(base, np.where(negative, exponent & 1, exponent))
     return np.where(negative & (base != 1) & (base.astype(np.int64) != -1), 0, power)
