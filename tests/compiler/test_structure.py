@@ -115,3 +115,10 @@ def test_what_is_quantised_is_stored_in_bytes_even_before_padding():
     compiled = check(padded_codes, np.eye(8, dtype=np.float32))
     product, padding = compiled.image.launches.values()
     assert (product.kind, padding.traffic) == ("multiply", (8 + 10) * 64)
+
+
+def test_an_empty_product_is_not_compiled_behind_a_reshape():
+    def reshaped(x, y, shape):
+        return g.reshape(x @ y, g.lengths_of(shape))
+
+    assert check(reshaped, noise(0, 0, 9), noise(0, 9, 9), np.array([0, 5])).kinds == []

@@ -177,7 +177,7 @@ class _Emitter:
                 if isinstance(wave, Tensor):
                     self._direct(wave)
                 else:
-                    launched = [group for group in wave if 0 not in group.value.shape]
+                    launched = [group for group in wave if not group.is_empty]
                     for group in launched:
                         self._launch(group, forms[group], waits=group is not launched[-1])
                 for arena in arenas.pop(number, []) if self._loop_name is None else ():

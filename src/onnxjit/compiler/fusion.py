@@ -45,6 +45,11 @@ class Group:
     """The operands of the anchor that its kernel reads through pointers, by position."""
 
     @property
+    def is_empty(self) -> bool:
+        """A reshape to lengths that are read at run time may hide that the anchor is."""
+        return any(0 in x.shape for x in (self.value, self.anchor) if x is not None)
+
+    @property
     def updates_target(self) -> bool:
         return self.anchor is not None and CATALOG[type(self.anchor.op)].reading(0) is IN_PLACE
 
