@@ -109,6 +109,10 @@ class Growth:
 
     def _errors(self, oracle, fed, run, arrays, inner_error):
         op, errors = oracle.node.op_type, np.zeros(len(arrays))
+        # The minimum or maximum of two zeros may have either sign, which a division makes much of.
+        divisor = fed.get(oracle.node.input[-1]) if op in ("Reciprocal", "Div") else None
+        if divisor is not None and divisor.name in self.reads and not divisor.arrays[run].all():
+            raise Invalid
         # A near tie shows only when the two move towards each other.
         draws = 3 if all(map(is_float, arrays)) and op != "Hardmax" else 40
         for sign in (1, -1, None, *[0] * draws) if any(x.errors[run] for x in fed.values()) else ():
