@@ -126,9 +126,9 @@ class Growth:
         for number, array in enumerate(arrays):
             size = magnitude(array)
             # Between operators float16 is kept wider, where it need not have overflowed.
-            if array.dtype == np.float16 and op != "Cast" and np.isinf(array).any():
-                if not any(np.isinf(x.arrays[run]).any() for x in fed.values()):
-                    raise Invalid
+            overflows = array.dtype == np.float16 and op != "Cast" and np.isinf(array).any()
+            if overflows and not any(np.isinf(x.arrays[run]).any() for x in fed.values()):
+                raise Invalid
             if is_float(array) and op not in _EXACT.split():
                 # onnxruntime's float64 kernels often work in float32.
                 epsilon = max(2 * float(ml_dtypes.finfo(array.dtype).eps), 1e-5)
