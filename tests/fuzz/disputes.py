@@ -85,6 +85,8 @@ FAULTS = [
     ("ReduceMean ReduceL1 ReduceL2 ReduceSumSquare Shrink", _large_integers),
     # It takes the exponent through float64, where every huge number is even.
     ("Pow", lambda _, inputs, **__: (abs(inputs[1].astype(float)) > 2**53).any()),
+    # It takes the variance from the mean of squares, which a large mean swamps.
+    ("GroupNormalization", lambda x, **_: abs(x.mean(dtype=float)) > 20 * x.std(dtype=float)),
     # It does not check the shape of an empty input, nor the axis.
     ("Concat Softmax LogSoftmax", lambda _, inputs, **__: any(x.size == 0 for x in inputs)),
     # Its activations lose NaN.
