@@ -76,23 +76,18 @@ def determinant(x: Tensor) -> Tensor:
     size = g.same_size(x.shape[-2], x.shape[-1], "the matrices of {} are not square", x.shape)
     shape, rows = (product(x.shape[:-2]), size, size), g.iota(size)
 
-    def eliminate(step: Tensor, matrices: Tensor) -> list[Tensor]:
-        """No rows are swapped. The pivot's own becomes zeros, and so is not chosen again."""
+    def eliminate(step: Tensor, matrices: Tensor, result: Tensor) -> list[Tensor]:
         column = g.take(matrices, step, 2)
-        best = g.arg_reduce(abs(column), "maximum", 1)
+        best = g.arg_reduce(g.where(rows < step, -1, abs(column)), "maximum", 1)
         pivot = g.gather(column, [0, best], best.shape)
         top = g.gather(matrices, [0, best[..., None], 2], g.replaced(shape, 1, 1))
-        factors = g.where(pivot.equals(0), 0, column / pivot)
-        return [g.constant(True), matrices - factors[..., None] * top, pivot, best]
+        swapped = g.where(rows.equals(best), step, rows)  # the pivot's row is not needed again
+        factors = g.where(pivot.equals(0), 0, g.gather(column, [0, swapped], shape[:2]) / pivot)
+        rest = g.gather(matrices, [0, swapped[..., None], 2], shape) - factors[..., None] * top
+        return [g.constant(True), rest, result * g.where(best.equals(step), pivot, -pivot)]
 
+    state = [g.reshape(g.widen(x), shape), g.full([shape[0], 1], 1, x.dtype.arithmetic)]
     if not g.assume(size >= 1):
         return g.full(x.shape[:-2], 1, x.dtype)
-    _, pivots, order = g.loop(
-        g.sizes(size), g.constant(True), [g.reshape(g.widen(x), shape)], eliminate
-    )
-    pivots, order = (g.reshape(y, [size, shape[0]]) for y in (pivots, order))
-    inverted = (order[:, None] > order[None]) & (rows[:, None] < rows)[..., None]
-    is_odd = g.reduce(g.cast(inverted, INT64), "add", [0, 1], keep=False) & 1
-    result = g.cast(g.reduce(g.cast(pivots, FLOAT64), "multiply", [0], keep=False), pivots.dtype)
-    result = g.where(is_odd.equals(1), 0 - result, result)
+    result = g.loop(g.sizes(size), g.constant(True), state, eliminate)[1]
     return g.narrow(g.reshape(result, x.shape[:-2]), x.dtype)
